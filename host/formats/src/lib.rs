@@ -1,0 +1,1 @@
+//! Transcript files, and providers' requests, streams and errors.

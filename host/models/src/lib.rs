@@ -1,0 +1,1 @@
+//! Calls model providers and finds a model's window.

@@ -1,0 +1,1 @@
+//! The session API, the proxy, MCP and the console over HTTP.

@@ -1,0 +1,149 @@
+//! Finds the part of a branch that a model still sees.
+//!
+//! The walk goes up from the leaf and ends at the first entry that a compaction covers,
+//! so its cost follows the live context and not the length of the history.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Body, Compaction, Entry, EntryId, Marker, Tree};
+
+#[derive(Debug, Clone, Default)]
+pub struct Live {
+    /// The compaction in force.
+    pub compaction: Option<Arc<Entry>>,
+    /// The covered entries that it keeps live, oldest first.
+    pub carried: Vec<Arc<Entry>>,
+    /// Everything after the covered entries, oldest first, each followed by its side entries.
+    pub tail: Vec<Arc<Entry>>,
+    pub leaf: Option<EntryId>,
+    /// Whether a later compaction than this one was undone.
+    pub undone: bool,
+}
+
+impl Live {
+    pub fn of<T: Tree>(tree: &T, leaf: Option<&str>) -> Result<Self, T::Error> {
+        let mut live = Self { leaf: leaf.map(str::to_owned), ..Self::default() };
+        let mut seen = HashSet::new();
+        let mut last_undo = None;
+        let mut reset: Option<KeptByReset> = None;
+        let mut next = live.leaf.clone();
+
+        while let Some(id) = next.take().filter(|id| seen.insert(id.clone())) {
+            let anchored = Anchored::sort(tree.anchored(&id)?);
+            live.tail.extend(anchored.beside.into_iter().rev());
+            last_undo = last_undo.max(anchored.last_undo);
+            live.compaction = anchored.compaction.filter(|c| reset.as_ref().is_none_or(|r| c.timestamp > r.timestamp));
+            if live.compaction.is_some() {
+                reset = None;
+                break;
+            }
+            let Some(entry) = tree.entry(&id)? else { break };
+            live.tail.push(entry.clone());
+            next = entry.parent_id.clone();
+            match (&reset, &entry.body) {
+                (Some(kept), _) if kept.first == id => (reset, next) = (None, None),
+                (None, Body::Reset { first_kept_entry_id: Some(first), .. }) => {
+                    let (first, timestamp) = (first.clone(), entry.timestamp.clone());
+                    reset = Some(KeptByReset { first, timestamp, later: live.tail.len() });
+                }
+                (_, Body::Reset { .. }) => next = None,
+                _ => {}
+            }
+        }
+        if let Some(never_found) = reset {
+            live.tail.truncate(never_found.later);
+        }
+        live.tail.reverse();
+        live.undone = last_undo.is_some_and(|at| live.compaction.as_ref().is_none_or(|c| at >= c.timestamp));
+
+        let carried = live.summary().and_then(|c| c.provenance.as_ref()).map(|made| made.carried.clone());
+        for id in carried.unwrap_or_default() {
+            live.carried.extend(tree.entry(&id)?);
+        }
+        Ok(live)
+    }
+
+    /// Extends the branch by an entry that is no compaction, undo, reset or move of the leaf.
+    pub fn push(&mut self, entry: Arc<Entry>) {
+        if !entry.is_side() {
+            self.leaf = Some(entry.id.clone());
+        }
+        self.tail.push(entry);
+    }
+
+    pub fn summary(&self) -> Option<&Compaction> {
+        self.compaction.as_ref()?.compaction()
+    }
+
+    /// Carried entries, then the tail.
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Arc<Entry>> {
+        self.carried.iter().chain(&self.tail)
+    }
+
+    /// The newest `custom` state of this type.
+    pub fn state(&self, wanted: &str) -> Option<&Value> {
+        self.entries().rev().find_map(|entry| match &entry.body {
+            Body::Custom { custom_type, data, .. } if custom_type == wanted => Some(data),
+            _ => None,
+        })
+    }
+
+    /// The ids that are pinned now, in the order of pinning.
+    pub fn pins(&self) -> Vec<EntryId> {
+        let mut pins = Vec::new();
+        for marker in self.entries().filter_map(|entry| entry.marker()) {
+            if let Marker::Pin { entry_id, pinned } = marker {
+                pins.retain(|id| *id != entry_id);
+                pins.extend(pinned.then_some(entry_id));
+            }
+        }
+        pins
+    }
+
+    pub fn thinking_level(&self) -> Option<&str> {
+        self.entries().rev().find_map(|entry| match &entry.body {
+            Body::ThinkingLevelChange { thinking_level, .. } => Some(thinking_level.as_str()),
+            _ => None,
+        })
+    }
+}
+
+/// A reset that keeps a tail, whose first entry the walk has yet to reach.
+struct KeptByReset {
+    first: EntryId,
+    timestamp: String,
+    /// How many of the walked entries are the reset and what follows it.
+    later: usize,
+}
+
+/// What hangs on one entry of the branch.
+#[derive(Default)]
+struct Anchored {
+    /// The newest that was not undone.
+    compaction: Option<Arc<Entry>>,
+    last_undo: Option<String>,
+    beside: Vec<Arc<Entry>>,
+}
+
+impl Anchored {
+    fn sort(entries: Vec<Arc<Entry>>) -> Self {
+        let mut sorted = Self::default();
+        let mut compactions = Vec::new();
+        for entry in entries {
+            if let Some(Marker::Undo { compaction_id }) = entry.marker() {
+                compactions.retain(|compaction: &Arc<Entry>| compaction.id != compaction_id);
+                sorted.last_undo = Some(entry.timestamp.clone());
+            } else if entry.compaction().is_some() {
+                compactions.push(entry);
+                sorted.last_undo = None;
+            } else {
+                sorted.beside.push(entry);
+            }
+        }
+        sorted.compaction = compactions.pop();
+        sorted
+    }
+}

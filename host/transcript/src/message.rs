@@ -1,0 +1,350 @@
+//! Messages and their content blocks.
+
+use std::borrow::Cow;
+use std::ops::{Deref, DerefMut};
+
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{Extra, Origin};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    System,
+    Developer,
+    #[default]
+    User,
+    Assistant,
+    ToolResult,
+    /// A shell command that the user ran. This role and those below reach a model as `User`.
+    BashExecution,
+    #[serde(alias = "hookMessage")]
+    Custom,
+    BranchSummary,
+    CompactionSummary,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub role: Role,
+    #[serde(default, skip_serializing_if = "Content::is_absent")]
+    pub content: Content,
+    /// Set where the source says who wrote the message; see [`Message::origin`].
+    #[serde(rename = "writtenBy", skip_serializing_if = "Option::is_none")]
+    pub written_by: Option<Origin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_error: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_reason: Option<StopReason>,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+impl Message {
+    pub fn new(role: Role, content: impl Into<Content>) -> Self {
+        Self { role, content: content.into(), ..Self::default() }
+    }
+
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new(Role::User, text.into())
+    }
+
+    /// User-role text that no person typed.
+    pub fn harness(text: impl Into<String>) -> Self {
+        Self { written_by: Some(Origin::Harness), ..Self::user(text) }
+    }
+
+    pub fn assistant(blocks: Vec<Block>) -> Self {
+        Self::new(Role::Assistant, blocks)
+    }
+
+    pub fn tool_result(call_id: impl Into<String>, blocks: Vec<Block>) -> Self {
+        Self { tool_call_id: Some(call_id.into()), ..Self::new(Role::ToolResult, blocks) }
+    }
+
+    /// The text blocks, one to a line.
+    pub fn text(&self) -> Cow<'_, str> {
+        let mut texts = self.content.iter().filter_map(Block::as_text);
+        let first = Cow::Borrowed(texts.next().unwrap_or_default());
+        texts.fold(first, |all, next| Cow::Owned(all.into_owned() + "\n" + next))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.content.iter().filter_map(|block| match block {
+            Block::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// Whether the reply ended in an error or an abort, so that its calls never ran.
+    pub fn was_cut_off(&self) -> bool {
+        matches!(self.stop_reason, Some(StopReason::Error | StopReason::Aborted))
+    }
+
+    pub fn failed(&self) -> bool {
+        self.is_error == Some(true)
+    }
+
+    pub fn is_instruction(&self) -> bool {
+        matches!(self.role, Role::System | Role::Developer)
+    }
+
+    /// A text field that only some roles have, such as a shell message's `command`.
+    pub fn field(&self, name: &str) -> &str {
+        self.extra.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StopReason {
+    Stop,
+    Length,
+    ToolUse,
+    Error,
+    Aborted,
+    #[serde(untagged)]
+    Other(String),
+}
+
+/// What a provider counted for one call. `input` leaves out cached tokens.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    pub input: u32,
+    pub output: u32,
+    pub cache_read: u32,
+    pub cache_write: u32,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+impl Usage {
+    /// The size of the request, cached or not.
+    pub fn prompt(&self) -> u32 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Block {
+    Text {
+        text: String,
+        #[serde(flatten)]
+        extra: Extra,
+    },
+    Image {
+        /// Base64.
+        data: String,
+        mime_type: String,
+        #[serde(flatten)]
+        extra: Extra,
+    },
+    Thinking {
+        thinking: String,
+        /// Opaque, and valid only for the API and model that wrote it.
+        #[serde(rename = "thinkingSignature", skip_serializing_if = "Option::is_none")]
+        signature: Option<String>,
+        #[serde(flatten)]
+        extra: Extra,
+    },
+    ToolCall(ToolCall),
+    /// A provider's own block, with its `type`, as it came.
+    #[serde(untagged)]
+    Opaque(Extra),
+}
+
+impl Block {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into(), extra: Extra::new() }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The `type` of an opaque block.
+    pub fn opaque_type(&self) -> Option<&str> {
+        match self {
+            Self::Opaque(fields) => fields.get("type")?.as_str(),
+            _ => None,
+        }
+    }
+
+    /// Inline images, and a provider's references to images and files.
+    pub fn is_media(&self) -> bool {
+        let names_media = |kind: &str| ["image", "file", "document", "audio"].iter().any(|m| kind.contains(m));
+        matches!(self, Self::Image { .. }) || self.opaque_type().is_some_and(names_media)
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.as_text().is_some_and(|text| text.trim().is_empty())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    #[serde(default, alias = "input")]
+    pub arguments: Value,
+    /// The arguments as the model spelt them, where writing `arguments` out would differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_text: Option<String>,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+impl ToolCall {
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+        Self { id: id.into(), name: name.into(), arguments, ..Self::default() }
+    }
+
+    /// From arguments sent as a string. Text that is not JSON becomes `{"input": text}`.
+    pub fn from_text(id: impl Into<String>, name: impl Into<String>, text: &str) -> Self {
+        let arguments = match serde_json::from_str(text) {
+            Ok(value) => value,
+            Err(_) if text.trim().is_empty() => serde_json::json!({}),
+            Err(_) => serde_json::json!({ "input": text }),
+        };
+        let mut call = Self::new(id, name, arguments);
+        if call.arguments_json() != text {
+            call.arguments_text = Some(text.to_owned());
+        }
+        call
+    }
+
+    pub fn arguments_json(&self) -> Cow<'_, str> {
+        match &self.arguments_text {
+            Some(text) => Cow::Borrowed(text),
+            None => Cow::Owned(self.arguments.to_string()),
+        }
+    }
+
+    /// Every string among the arguments, at any depth.
+    pub fn strings(&self) -> Vec<&str> {
+        fn collect<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
+            match value {
+                Value::String(text) => found.push(text),
+                Value::Array(items) => items.iter().for_each(|item| collect(item, found)),
+                Value::Object(fields) => fields.values().for_each(|item| collect(item, found)),
+                _ => {}
+            }
+        }
+        let mut found = Vec::new();
+        collect(&self.arguments, &mut found);
+        found
+    }
+}
+
+/// A list of blocks that remembers whether it was written as a bare string.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Content {
+    blocks: Vec<Block>,
+    spelling: Spelling,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum Spelling {
+    #[default]
+    Absent,
+    String,
+    List,
+}
+
+impl Content {
+    /// The text, if the content was written as a bare string and still is one.
+    pub fn as_string(&self) -> Option<&str> {
+        match (self.spelling, self.blocks.as_slice()) {
+            (Spelling::String, [only]) => only.as_text(),
+            _ => None,
+        }
+    }
+
+    fn is_absent(&self) -> bool {
+        self.spelling == Spelling::Absent && self.blocks.is_empty()
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self { blocks: vec![Block::text(text)], spelling: Spelling::String }
+    }
+}
+
+impl From<Vec<Block>> for Content {
+    fn from(blocks: Vec<Block>) -> Self {
+        Self { blocks, spelling: Spelling::List }
+    }
+}
+
+impl Deref for Content {
+    type Target = Vec<Block>;
+
+    fn deref(&self) -> &Vec<Block> {
+        &self.blocks
+    }
+}
+
+impl DerefMut for Content {
+    fn deref_mut(&mut self) -> &mut Vec<Block> {
+        &mut self.blocks
+    }
+}
+
+impl Serialize for Content {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.as_string() {
+            Some(text) => serializer.serialize_str(text),
+            None => self.blocks.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a string or a list of blocks")
+    }
+
+    fn visit_unit<E>(self) -> Result<Content, E> {
+        Ok(Content::default())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Content, E> {
+        Ok(text.to_owned().into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, blocks: A) -> Result<Content, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(blocks)).map(Content::from)
+    }
+}

@@ -1,0 +1,226 @@
+//! Turns a live context into the messages of a request.
+//!
+//! Whatever is stored, the result is well formed: each call is followed directly by one result,
+//! no message is empty, and the conversation opens with a user message. It is a pure function
+//! of the entries, so a longer branch gives the same messages and then more.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::{Block, Entry, EntryId, Live, Marker, Message, Origin, Pairs, Role, Trim, tokens};
+
+pub(crate) const SUMMARY_LEAD: &str = include_str!("../prompts/summary-lead.md");
+pub(crate) const BRANCH_LEAD: &str = include_str!("../prompts/branch-lead.md");
+const NO_RESULT: &str = "No result was recorded for this call.";
+const NO_OPENING: &str = "[The conversation starts here]";
+
+/// One outgoing message.
+#[derive(Debug, Clone)]
+pub struct Part {
+    pub message: Arc<Message>,
+    /// The entry that it came from; none for a filler that Tersely made up.
+    pub source: Option<Arc<Entry>>,
+    pub tokens: u32,
+}
+
+impl Part {
+    pub fn made_up(message: Message) -> Self {
+        Self { tokens: tokens::of_message(&message), message: Arc::new(message), source: None }
+    }
+
+    /// Whether the message is exactly the stored one.
+    pub fn is_original(&self) -> bool {
+        self.source.as_ref().and_then(|entry| entry.message()).is_some_and(|stored| Arc::ptr_eq(stored, &self.message))
+    }
+
+    fn of(entry: &Arc<Entry>) -> Option<Self> {
+        Some(Self { message: entry.outgoing()?.clone(), source: Some(entry.clone()), tokens: entry.tokens() })
+    }
+
+    fn edit(&mut self, change: impl FnOnce(&mut Message)) {
+        change(Arc::make_mut(&mut self.message));
+        self.tokens = tokens::of_message(&self.message);
+    }
+
+    fn remove_blocks(&mut self, unwanted: impl Fn(&Block) -> bool) {
+        if self.message.content.iter().any(&unwanted) {
+            self.edit(|message| message.content.retain(|block| !unwanted(block)));
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct View {
+    pub parts: Vec<Part>,
+    /// Whether a summary, a trim, an injection or the pairing of calls makes this differ from the
+    /// stored messages. Leaving out blank text does not count.
+    pub rewritten: bool,
+    /// Whether signed thinking in it was produced before the compaction now in force.
+    /// A [`Marker::Rewrite`] leaves that thinking out for good.
+    pub has_stale_thinking: bool,
+}
+
+impl View {
+    pub fn of(live: &Live) -> Self {
+        let mut view = Self::default();
+        let pins: HashSet<EntryId> = live.pins().into_iter().collect();
+        // A pinned entry is quoted in the summary; any other carried message is an instruction.
+        let instructions = live.carried.iter().filter(|entry| !pins.contains(&entry.id) || is_instruction(entry));
+        view.parts.extend(instructions.filter_map(Part::of));
+        if let Some(summary) = live.summary() {
+            view.parts.push(Part { source: live.compaction.clone(), ..Self::summary_part(&summary.summary) });
+            view.rewritten = true;
+        }
+        let tail = view.rewrite(live);
+        view.pair(tail);
+        view.open_with_user();
+        view
+    }
+
+    /// The message that carries a summary to the model.
+    pub fn summary_part(summary: &str) -> Part {
+        Part::made_up(framed(SUMMARY_LEAD, summary))
+    }
+
+    pub fn tokens(&self) -> u32 {
+        self.parts.iter().map(|part| part.tokens).fold(0, u32::saturating_add)
+    }
+
+    pub fn messages(&self) -> Vec<Arc<Message>> {
+        self.parts.iter().map(|part| part.message.clone()).collect()
+    }
+
+    /// The tail's messages, with the stored rewrites replayed.
+    fn rewrite(&mut self, live: &Live) -> Vec<Part> {
+        let mut trims: HashMap<EntryId, Vec<Trim>> = HashMap::new();
+        let (mut rewritten_at, mut started_from) = (0, None);
+        for (at, entry) in live.tail.iter().enumerate() {
+            if let Some(Marker::Rewrite { compaction_id, trims: more }) = entry.marker() {
+                (rewritten_at, started_from) = (at, compaction_id);
+                more.into_iter().for_each(|(id, trim)| trims.entry(id).or_default().push(trim));
+            }
+        }
+        let prefix_changed = started_from.as_ref() != live.compaction.as_ref().map(|entry| &entry.id);
+
+        let mut parts = Vec::with_capacity(live.tail.len());
+        for (at, entry) in live.tail.iter().enumerate() {
+            let Some(mut part) = Part::of(entry) else { continue };
+            for trim in trims.get(&entry.id).into_iter().flatten() {
+                part.edit(|message| trim.apply(message, &entry.id));
+            }
+            if at < rewritten_at {
+                part.remove_blocks(is_signed);
+            }
+            self.has_stale_thinking |= prefix_changed && part.message.content.iter().any(is_signed);
+            self.rewritten |= !part.is_original();
+            if part.message.role != Role::ToolResult {
+                part.remove_blocks(Block::is_blank);
+            }
+            parts.push(part);
+        }
+        parts
+    }
+
+    fn pair(&mut self, tail: Vec<Part>) {
+        let pairs = Pairs::of(tail.iter().map(|part| Some(&*part.message)));
+        for (at, part) in tail.iter().enumerate() {
+            let results = &pairs.results[at];
+            if !results.is_empty() {
+                let in_place = |result: &Option<usize>| result.is_some_and(|result| result <= at + results.len());
+                self.rewritten |= !results.iter().all(in_place);
+                self.push_calls(part.clone(), results, &tail);
+            } else if part.message.role != Role::ToolResult {
+                self.parts.extend(says_something(part).then(|| part.clone()));
+            } else if pairs.callers[at].is_none() {
+                self.parts.push(stray_result(part.clone()));
+                self.rewritten = true;
+            }
+        }
+    }
+
+    fn push_calls(&mut self, mut caller: Part, results: &[Option<usize>], tail: &[Part]) {
+        let mut answers = Vec::with_capacity(results.len());
+        let mut ids: Vec<Option<String>> = Vec::with_capacity(results.len());
+        let mut used = HashSet::new();
+        for (slot, (call, result)) in caller.message.calls().zip(results).enumerate() {
+            if result.is_none() && caller.message.was_cut_off() {
+                ids.push(None);
+                continue;
+            }
+            let mut id = call.id.clone();
+            while id.is_empty() || !used.insert(id.clone()) {
+                id = format!("{id}_{slot}");
+            }
+            let mut answer = result.map_or_else(|| missing_result(&id, &call.name), |at| tail[at].clone());
+            if answer.message.tool_call_id.as_ref() != Some(&id) {
+                answer.edit(|message| message.tool_call_id = Some(id.clone()));
+            }
+            answers.push((result.unwrap_or(usize::MAX), answer));
+            ids.push(Some(id));
+        }
+        if !caller.message.calls().map(|call| Some(&call.id)).eq(ids.iter().map(Option::as_ref)) {
+            let mut ids = ids.into_iter();
+            caller.edit(|message| {
+                message.content.retain_mut(|block| match block {
+                    Block::ToolCall(call) => ids.next().flatten().map(|id| call.id = id).is_some(),
+                    _ => true,
+                });
+            });
+        }
+        answers.sort_by_key(|&(arrival, _)| arrival);
+        self.parts.extend(says_something(&caller).then_some(caller));
+        self.parts.extend(answers.into_iter().map(|(_, answer)| answer));
+    }
+
+    fn open_with_user(&mut self) {
+        let first = self.parts.iter().take_while(|part| part.message.is_instruction()).count();
+        if !self.parts.is_empty() && self.parts.get(first).is_none_or(|part| part.message.role != Role::User) {
+            self.parts.insert(first, Part::made_up(Message::harness(NO_OPENING)));
+        }
+    }
+}
+
+fn is_instruction(entry: &Entry) -> bool {
+    entry.outgoing().is_some_and(|message| message.is_instruction())
+}
+
+fn is_signed(block: &Block) -> bool {
+    matches!(block, Block::Thinking { signature: Some(signature), .. } if !signature.is_empty())
+}
+
+fn says_something(part: &Part) -> bool {
+    part.message.content.iter().any(|block| !matches!(block, Block::Thinking { .. }))
+}
+
+fn missing_result(id: &str, name: &str) -> Part {
+    let result = Message::tool_result(id, vec![Block::text(NO_RESULT)]);
+    Part::made_up(Message { tool_name: Some(name.to_owned()), is_error: Some(true), ..result })
+}
+
+/// No provider takes a result without its call, but dropping it would lose what the tool said.
+fn stray_result(mut part: Part) -> Part {
+    part.edit(|message| {
+        let text = format!("[Output of an earlier tool call]\n{}", fence("tool-output", &message.text()));
+        *message = Message { written_by: Some(Origin::Tool), ..Message::user(text) };
+    });
+    part
+}
+
+pub(crate) fn framed(lead: &str, summary: &str) -> Message {
+    Message::harness(format!("{lead}\n{}", fence("summary", summary)))
+}
+
+/// Puts `text` between tags that it cannot close, in any letter case.
+pub fn fence(tag: &str, text: &str) -> String {
+    let mut fenced = format!("<{tag}>\n");
+    for (at, piece) in text.split('<').enumerate() {
+        let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
+        let closes =
+            piece.trim_start().starts_with('/') && name.get(..tag.len()).is_some_and(|n| n.eq_ignore_ascii_case(tag));
+        if at > 0 {
+            fenced.push(if closes { '[' } else { '<' });
+        }
+        fenced.push_str(piece);
+    }
+    fenced + "\n</" + tag + ">"
+}
