@@ -1,0 +1,177 @@
+//! The plugins that are installed, kept up to date with their files and the configuration.
+//!
+//! Readers never wait for a load. A file that stops loading leaves its last good version running.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use tersely_compaction::Failure;
+
+use crate::slot::Slot;
+use crate::source::BUNDLED;
+use crate::{Export, Plugin, PluginError, PluginReport, PluginsSettings, Sandbox, Source};
+
+/// `<home>/plugins/*.wasm`, the configuration's entries that have a `path`, and the bundled plugins.
+pub struct Registry {
+    home: PathBuf,
+    sandbox: Sandbox,
+    syncing: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    settings: Arc<PluginsSettings>,
+    /// In the order in which hooks and extensions run.
+    installed: Vec<Arc<Slot>>,
+    /// Loaded when first asked for as a provider: bundled plugins, and files named by path.
+    on_demand: IndexMap<Source, Arc<Slot>>,
+}
+
+impl Registry {
+    pub fn new(home: &Path) -> Self {
+        let bundled = BUNDLED.map(|(id, _)| Slot::new(Source::Bundled(id.into()), None));
+        let on_demand = bundled.into_iter().map(|slot| (slot.source.clone(), slot)).collect();
+        Self {
+            home: home.into(),
+            sandbox: Sandbox::new(home.join("cache")),
+            syncing: Default::default(),
+            state: Mutex::new(State { on_demand, ..State::default() }),
+        }
+    }
+
+    /// Loads with the registry's cache, but leaves what is installed alone.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    /// Where plugins are installed.
+    pub fn dir(&self) -> PathBuf {
+        self.home.join("plugins")
+    }
+
+    /// The files that plugins were loaded from or should be; a change to one calls for [`Registry::sync`].
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.reports().into_iter().filter_map(|report| report.path).collect()
+    }
+
+    /// Loads what is new or changed. Returns the faults of the plugins that are enabled; none of them is fatal.
+    pub async fn sync(&self, settings: &PluginsSettings) -> Vec<PluginError> {
+        let _alone = self.syncing.lock().await;
+        let before = {
+            // First, so that a grant which was taken away does not last through a compilation.
+            let mut state = self.state.lock();
+            state.settings = Arc::new(settings.clone());
+            state.installed.iter().chain(state.on_demand.values()).for_each(|slot| slot.configure(settings));
+            state.installed.clone()
+        };
+
+        let mut slots = Vec::new();
+        for (source, listed_as) in self.sources(settings) {
+            let known = before.iter().find(|slot| slot.source == source && slot.listed_as == listed_as);
+            let slot = known.cloned().unwrap_or_else(|| Slot::new(source, listed_as));
+            slot.refresh(&self.sandbox, settings).await;
+            slot.yield_to(&slots);
+            slots.push(slot);
+        }
+        slots.sort_by_cached_key(|slot| {
+            let id = slot.id();
+            (settings.entries.get_index_of(&id).unwrap_or(usize::MAX), id)
+        });
+        let enabled = slots.iter().filter(|slot| settings.of(&slot.id()).enabled);
+        let faults = enabled.filter_map(|slot| slot.fault()).collect();
+        self.state.lock().installed = slots;
+        faults
+    }
+
+    /// Each file with the id that the configuration lists it under, if it does.
+    fn sources(&self, settings: &PluginsSettings) -> IndexMap<Source, Option<String>> {
+        let listed = settings.entries.iter().filter_map(|(id, entry)| {
+            let path = entry.path.as_ref()?;
+            let in_users_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+            Some((Source::File(in_users_home.unwrap_or_else(|| self.home.join(path))), Some(id.clone())))
+        });
+        let mut sources: IndexMap<_, _> = listed.collect();
+        let files = std::fs::read_dir(self.dir()).into_iter().flatten().flatten();
+        let visible = files.filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."));
+        let mut paths: Vec<_> = visible.map(|file| file.path()).filter(|path| is_wasm(path)).collect();
+        paths.sort();
+        for path in paths {
+            sources.entry(Source::File(path)).or_default();
+        }
+        sources
+    }
+
+    /// The provider with this id, or the one in this file.
+    pub async fn provider(&self, id_or_wasm_path: &str) -> Result<Arc<Plugin>, PluginError> {
+        let plugin = self.find(id_or_wasm_path).await?;
+        let id = plugin.id().to_owned();
+        if !plugin.exports().contains(&Export::Provider) {
+            return Err(PluginError::NotAProvider { id, exports: plugin.exports().to_vec() });
+        }
+        if plugin.settings().enabled { Ok(plugin) } else { Err(PluginError::Disabled { id }) }
+    }
+
+    /// The plugin with this id or in this file, whatever it exports and even if it is disabled.
+    pub async fn find(&self, name: &str) -> Result<Arc<Plugin>, PluginError> {
+        let is_path = is_wasm(Path::new(name)) || name.contains('/');
+        let source = if is_path { Source::File(name.into()) } else { Source::Bundled(name.into()) };
+        let (on_demand, settings) = {
+            let state = self.state.lock();
+            (state.on_demand.get(&source).cloned(), state.settings.clone())
+        };
+        let Some(slot) = on_demand.or_else(|| is_path.then(|| Slot::new(source.clone(), None))) else {
+            return self.installed(name);
+        };
+        slot.refresh(&self.sandbox, &settings).await;
+        let mut state = self.state.lock();
+        // The configuration may have changed during the load.
+        slot.configure(&state.settings);
+        let plugin = slot.usable()?;
+        state.on_demand.insert(source, slot);
+        Ok(plugin)
+    }
+
+    fn installed(&self, id: &str) -> Result<Arc<Plugin>, PluginError> {
+        let slots = self.state.lock().installed.clone();
+        let named = slots.iter().filter(|slot| slot.id() == id).map(|slot| slot.usable());
+        named.reduce(Result::or).unwrap_or_else(|| {
+            let providers = self.exporting(Export::Provider);
+            let known = BUNDLED.iter().map(|&(id, _)| id).chain(providers.iter().map(|plugin| plugin.id()));
+            Err(PluginError::Unknown { id: id.into(), known: known.map(String::from).collect() })
+        })
+    }
+
+    /// The enabled hooks: in the configuration's order, then by id.
+    pub fn hooks(&self) -> Vec<Arc<Plugin>> {
+        self.exporting(Export::Hook)
+    }
+
+    /// The enabled extensions, in the same order.
+    pub fn extensions(&self) -> Vec<Arc<Plugin>> {
+        self.exporting(Export::Extension)
+    }
+
+    fn exporting(&self, export: Export) -> Vec<Arc<Plugin>> {
+        let state = self.state.lock();
+        let plugins = state.installed.iter().filter_map(|slot| slot.usable().ok());
+        plugins.filter(|plugin| plugin.settings().enabled && plugin.exports().contains(&export)).collect()
+    }
+
+    pub fn reports(&self) -> Vec<PluginReport> {
+        let state = self.state.lock();
+        let report = |slot: &Arc<Slot>| {
+            let id = slot.id();
+            let unloaded = |_| PluginReport::new(id.clone(), &slot.source, &state.settings.of(&id));
+            let fault = slot.fault().map(|fault| Failure::from(fault).into());
+            PluginReport { fault, ..slot.usable().map_or_else(unloaded, |plugin| plugin.report()) }
+        };
+        state.on_demand.values().chain(&state.installed).map(report).collect()
+    }
+}
+
+fn is_wasm(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm"))
+}

@@ -1,0 +1,94 @@
+//! Where a component comes from, and whether it has changed.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use crate::LoadFault;
+
+/// The id of the bundled provider that needs no model.
+pub const DIGEST: &str = "digest";
+
+pub(crate) const BUNDLED: [(&str, &[u8]); 1] = [(DIGEST, include_bytes!("../bundled/digest.wasm"))];
+
+/// Python and .NET components, the largest, are under 50 MB.
+pub(crate) const MAX_COMPONENT_MB: u64 = 256;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    Bundled(String),
+    File(PathBuf),
+}
+
+impl Source {
+    pub(crate) fn read(&self) -> Result<Cow<'static, [u8]>, LoadFault> {
+        let path = match self {
+            Self::File(path) => path,
+            Self::Bundled(id) => {
+                let found = BUNDLED.iter().find(|(name, _)| name == id);
+                return found.map(|&(_, bytes)| bytes.into()).ok_or(LoadFault::Unreadable("there is none".into()));
+            }
+        };
+        let file = fs::metadata(path)?;
+        if !file.is_file() {
+            return Err(LoadFault::Unreadable("it is not a file".into()));
+        }
+        if file.len() > MAX_COMPONENT_MB << 20 {
+            return Err(LoadFault::TooLarge);
+        }
+        let bytes = fs::read(path)?;
+        match bytes.get(..8) {
+            Some([0, b'a', b's', b'm', _, _, 1, 0]) => Ok(bytes.into()),
+            Some([0, b'a', b's', b'm', ..]) => Err(LoadFault::CoreModule),
+            _ => Err(LoadFault::NotWasm),
+        }
+    }
+
+    /// `None` for a bundled component, and for a file that is missing.
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        match self {
+            Self::Bundled(_) => None,
+            Self::File(path) => fs::metadata(path).ok().as_ref().map(Stamp::of),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bundled(id) => write!(f, "{id} (bundled)"),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// Stands for a file's content without reading it. Every write moves the change time, which no program can set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Stamp {
+    device: u64,
+    inode: u64,
+    bytes: u64,
+    modified: Option<SystemTime>,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        Self {
+            device: file.dev(),
+            inode: file.ino(),
+            bytes: file.len(),
+            modified: file.modified().ok(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        }
+    }
+
+    /// File clocks are coarse: until one has moved on, a second write could leave the same stamp.
+    pub fn is_settled(&self) -> bool {
+        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(self.changed.0.unsigned_abs());
+        changed.elapsed().is_ok_and(|age| age > Duration::from_secs(3))
+    }
+}
