@@ -58,6 +58,11 @@ impl Linker {
         repair
     }
 
+    /// The id of the entry at this position, counted from 1, in a source that has no ids.
+    pub fn id_at(position: usize) -> EntryId {
+        format!("e{position}")
+    }
+
     /// The end of the active branch so far.
     pub fn leaf(&self) -> Option<&EntryId> {
         self.leaf.as_ref()
@@ -68,7 +73,7 @@ impl Linker {
     }
 
     fn unused_id(&self) -> EntryId {
-        let mut ids = (self.parents.len() + 1..).map(|position| format!("e{position}"));
+        let mut ids = (self.parents.len() + 1..).map(Self::id_at);
         ids.find(|id| !self.parents.contains_key(id)).unwrap_or_default()
     }
 

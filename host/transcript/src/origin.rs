@@ -1,7 +1,9 @@
 //! Tells a person's words from what an agent's harness sends in the user's role.
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use crate::view::{BRANCH_LEAD, SUMMARY_LEAD};
 use crate::{Block, Message, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,13 +15,31 @@ pub enum Origin {
     Tool,
 }
 
-/// How harnesses open text of their own that they put in no tag.
-const HARNESS_OPENINGS: [&str; 5] = [
-    "# AGENTS.md instructions",
+/// How harnesses open text that is theirs to its end.
+const HARNESS_OPENINGS: &[&str] = &[
+    // Claude Code
     "[Request interrupted by user",
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",
     "Base directory for this skill:",
+    "<task-notification>",
+    // Codex
+    "# AGENTS.md instructions",
+    "Another language model started to solve this problem",
+    "<skill>",
+    "<image name=",
+    "</image>",
+    // pi and OpenClaw
+    "The conversation history before this point was compacted",
+    "A new session was started via /new or /reset",
+    "Pre-compaction memory flush.",
+    "Read HEARTBEAT.md if it exists",
+    // Tersely, when a context that it built is read again
+    SUMMARY_LEAD.trim_ascii(),
+    BRANCH_LEAD.trim_ascii(),
+    "[The conversation starts here]",
+    "[Output of an earlier tool call]",
+    "[The user ran a shell command]",
 ];
 
 /// Tags in which a harness passes on what the person typed.
@@ -42,26 +62,53 @@ impl Message {
             return Vec::new();
         }
         let mut passages = Vec::new();
-        for text in self.content.iter().filter_map(Block::as_text) {
-            unwrap_into(text, &mut passages);
-        }
+        let texts = self.content.iter().filter_map(Block::as_text).map(str::trim).filter(|text| !text.is_empty());
+        texts.clone().for_each(|text| unwrap_into(text, &mut passages));
         passages.retain(|passage| !passage.is_empty());
+        if passages.is_empty() && self.written_by.is_some() {
+            passages.extend(texts);
+        }
         passages
     }
 }
 
 fn unwrap_into<'a>(text: &'a str, passages: &mut Vec<&'a str>) {
-    let mut rest = text.trim();
-    while let Some((tag, inner, after)) = leading_element(rest) {
-        if QUOTING_TAGS.contains(&tag) {
-            passages.push(inner.trim());
+    let mut rest = without_editor_context(without_envelope(text));
+    while !rest.is_empty() && !HARNESS_OPENINGS.iter().any(|opening| rest.starts_with(opening)) {
+        if let Some((tag, inner, after)) = leading_element(rest) {
+            passages.extend(QUOTING_TAGS.contains(&tag).then(|| inner.trim()));
+            rest = after.trim_start();
+            continue;
         }
+        // A reminder can stand between two passages of the person's.
+        let reminder = rest.split_once("\n<system-reminder>");
+        let around = reminder.and_then(|(own, more)| Some((own, more.split_once("</system-reminder>")?.1)));
+        let (own, after) = around.unwrap_or((rest, ""));
+        passages.push(own.trim_end());
         rest = after.trim_start();
     }
-    if !HARNESS_OPENINGS.iter().any(|opening| rest.starts_with(opening)) {
-        let own = rest.split_once("\n<system-reminder>").map_or(rest, |(own, _)| own);
-        passages.push(own.trim_end());
+}
+
+/// OpenClaw puts fenced JSON about the sender, and then the time, before a message.
+fn without_envelope(mut text: &str) -> &str {
+    while let Some((title, fenced)) = text.split_once('\n')
+        && title.contains(" (untrusted")
+        && let Some((_, after)) = fenced.strip_prefix("```json\n").and_then(|json| json.split_once("\n```"))
+    {
+        text = after.trim_start();
     }
+    let is_time = |stamp: &str| {
+        let date = stamp.split(' ').nth(1).unwrap_or_default();
+        stamp.find(' ') == Some(3) && stamp.len() < 48 && stamp.contains(':') && date.parse::<Date>().is_ok()
+    };
+    let stamped = text.strip_prefix('[').and_then(|rest| rest.split_once("] "));
+    stamped.filter(|(stamp, _)| is_time(stamp)).map_or(text, |(_, after)| after)
+}
+
+/// Codex's editor extension puts the open files and the selection before the request.
+fn without_editor_context(text: &str) -> &str {
+    let parts = text.strip_prefix("# ").and_then(|context| context.split_once("\n## My request for Codex:"));
+    parts.map_or(text, |(_, request)| request.trim_start())
 }
 
 /// Harness tags have names of several words, such as `system-reminder`; pasted HTML does not.
