@@ -1,1 +1,3 @@
 //! Transcript files, and providers' requests, streams and errors.
+
+pub mod wire;

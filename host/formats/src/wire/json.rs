@@ -1,0 +1,144 @@
+//! JSON that borrows its strings, so that encoding a history copies its text only into the body.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tersely_transcript::Extra;
+
+use super::fields::NOTE;
+
+/// Parses JSON as JavaScript writes it: half of a surrogate pair, left where a string was cut,
+/// becomes U+FFFD instead of an error.
+pub fn parse_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let (high, low) = (r"\\u[dD][89abAB][[:xdigit:]]{2}", r"\\u[dD][c-fC-F][[:xdigit:]]{2}");
+        Regex::new(&format!(r"(\\\\|{high}{low})|{high}|{low}")).expect("the pattern is valid")
+    });
+    let mend = |found: &Captures| found.get(1).map_or(r"\ufffd", |whole| whole.as_str()).to_owned();
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&ESCAPE.replace_all(text, mend)))
+}
+
+#[derive(Debug)]
+pub(super) enum Json<'a> {
+    Text(Cow<'a, str>),
+    Value(Cow<'a, Value>),
+    Raw(&'a RawValue),
+    List(Vec<Json<'a>>),
+    Object(Vec<(&'a str, Json<'a>)>),
+}
+
+macro_rules! object {
+    ($($key:literal: $value:expr),* $(,)?) => { Json::Object(vec![$(($key, Json::from($value))),*]) };
+}
+pub(super) use object;
+
+impl<'a> Json<'a> {
+    /// An object with these fields, less Tersely's own.
+    pub fn of_fields(fields: &'a Extra) -> Self {
+        object! {}.overlay(Some(fields))
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let Self::Object(fields) = self else { return None };
+        fields.iter_mut().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn set(&mut self, key: &'a str, value: impl Into<Self>) {
+        if let Some(old) = self.get_mut(key) {
+            *old = value.into();
+        } else if let Self::Object(fields) = self {
+            fields.push((key, value.into()));
+        }
+    }
+
+    pub fn with(mut self, key: &'a str, value: impl Into<Self>) -> Self {
+        self.set(key, value);
+        self
+    }
+
+    pub fn maybe(self, key: &'a str, value: Option<impl Into<Self>>) -> Self {
+        match value {
+            Some(value) => self.with(key, value),
+            None => self,
+        }
+    }
+
+    pub fn without(mut self, key: &str) -> Self {
+        if let Self::Object(fields) = &mut self {
+            fields.retain(|(name, _)| *name != key);
+        }
+        self
+    }
+
+    /// Puts back, at any depth, the fields that a decoder left over.
+    pub fn overlay(mut self, native: Option<&'a Extra>) -> Self {
+        for (key, value) in native.into_iter().flatten().filter(|(key, _)| !key.starts_with(NOTE)) {
+            match (self.get_mut(key), value) {
+                (Some(inner @ Self::Object(_)), Value::Object(more)) => {
+                    *inner = std::mem::replace(inner, object! {}).overlay(Some(more));
+                }
+                (Some(old), _) => *old = value.into(),
+                (None, _) => {
+                    if let Self::Object(fields) = &mut self {
+                        fields.push((key, value.into()));
+                    }
+                }
+            }
+        }
+        self
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("keys are strings and memory takes any write")
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::Value(value) => value.serialize(serializer),
+            Self::Raw(raw) => raw.serialize(serializer),
+            Self::List(items) => serializer.collect_seq(items),
+            Self::Object(fields) => serializer.collect_map(fields.iter().map(|(key, value)| (key, value))),
+        }
+    }
+}
+
+impl From<Json<'_>> for Value {
+    fn from(json: Json) -> Self {
+        match json {
+            Json::Text(text) => text.into(),
+            Json::Value(value) => value.into_owned(),
+            Json::Raw(raw) => parse_json(raw.get()).unwrap_or_default(),
+            Json::List(items) => items.into(),
+            Json::Object(fields) => fields.into_iter().collect(),
+        }
+    }
+}
+
+macro_rules! convert {
+    ($($from:ty => $make:expr),* $(,)?) => {
+        $(impl<'a> From<$from> for Json<'a> {
+            fn from(value: $from) -> Self {
+                $make(value)
+            }
+        })*
+    };
+}
+
+convert! {
+    &'a str => |text| Json::Text(Cow::Borrowed(text)),
+    String => |text| Json::Text(Cow::Owned(text)),
+    Cow<'a, str> => Json::Text,
+    &'a Value => |value| Json::Value(Cow::Borrowed(value)),
+    Value => |value| Json::Value(Cow::Owned(value)),
+    bool => |flag| Value::Bool(flag).into(),
+    u32 => |number| Value::from(number).into(),
+    Vec<Json<'a>> => Json::List,
+}

@@ -1,0 +1,103 @@
+//! A call to a model, in no particular API.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::de::{self, IntoDeserializer};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tersely_transcript::{Message, tokens};
+
+use super::json::{Json, object};
+
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub model: String,
+    /// With `model`, decides whose signatures may be sent back.
+    pub provider: String,
+    /// The system prompt comes first, as a `System` message.
+    pub messages: Vec<Arc<Message>>,
+    pub tools: Vec<Tool>,
+    pub max_tokens: Option<u32>,
+    /// Whether Chat Completions gets `max_tokens` under its newer name, which not every server knows.
+    pub max_completion_tokens: bool,
+    pub thinking: Option<ThinkingLevel>,
+    /// Whether to place cache markers, in an API that needs them.
+    pub cache: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema.
+    pub parameters: Value,
+}
+
+impl Tool {
+    /// What a provider adds around each declaration.
+    pub(super) const FRAMING: u32 = 10;
+
+    pub fn tokens(&self) -> u32 {
+        [&self.name, &self.description, &self.parameters.to_string()]
+            .into_iter()
+            .map(|text| tokens::of_text(text))
+            .fold(Self::FRAMING, u32::saturating_add)
+    }
+
+    pub(super) fn declaration(&self, schema_key: &'static str) -> Json<'_> {
+        object! { "name": self.name.as_str() }
+            .maybe("description", (!self.description.is_empty()).then_some(self.description.as_str()))
+            .with(schema_key, &self.parameters)
+    }
+}
+
+/// From the spelling of any of the three APIs.
+impl TryFrom<Value> for Tool {
+    type Error = &'static str;
+
+    fn try_from(tool: Value) -> Result<Self, Self::Error> {
+        let tool = tool.get("function").unwrap_or(&tool);
+        let name = tool["name"].as_str().filter(|name| !name.is_empty()).ok_or("a tool needs a `name`")?;
+        let parameters = match [&tool["parameters"], &tool["input_schema"]].into_iter().find(|value| !value.is_null()) {
+            Some(schema) if schema.is_object() => schema.clone(),
+            Some(_) => return Err("a tool's `parameters` must be a JSON Schema object"),
+            None => json!({ "type": "object", "properties": {} }),
+        };
+        Ok(Self { name: name.into(), description: tool["description"].as_str().unwrap_or_default().into(), parameters })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ThinkingLevel {
+    Off,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+}
+
+impl ThinkingLevel {
+    /// As OpenAI names it. `Off` has no name, since a model that cannot reason refuses even "none".
+    pub(super) fn effort(self) -> Option<&'static str> {
+        match self {
+            Self::Off => None,
+            Self::Minimal => Some("minimal"),
+            Self::Low => Some("low"),
+            Self::Medium => Some("medium"),
+            Self::High => Some("high"),
+            Self::Xhigh => Some("xhigh"),
+        }
+    }
+}
+
+impl FromStr for ThinkingLevel {
+    type Err = de::value::Error;
+
+    fn from_str(level: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(level.trim().to_ascii_lowercase().into_deserializer())
+    }
+}
