@@ -1,3 +1,4 @@
 //! Transcript files, and providers' requests, streams and errors.
 
+pub mod files;
 pub mod wire;

@@ -82,8 +82,10 @@ impl Linker {
         let Some(compaction) = entry.compaction().filter(|_| entry.anchor_id.is_none()) else {
             return;
         };
-        let before_kept = compaction.first_kept_entry_id.as_ref().and_then(|id| self.parents.get(id));
-        entry.anchor_id = before_kept.unwrap_or(&entry.parent_id).clone();
+        let kept = compaction.first_kept_entry_id.as_ref().and_then(|id| self.parents.get_key_value(id));
+        let (first_kept, before) = kept.unwrap_or((&entry.id, &entry.parent_id));
+        // Where the covered entries have been cut from the file, the root has to serve.
+        entry.anchor_id = Some(before.as_ref().unwrap_or(first_kept).clone());
     }
 
     fn move_leaf(&mut self, entry: &Entry) {

@@ -36,7 +36,10 @@ impl Live {
             live.tail.extend(anchored.beside.into_iter().rev());
             last_undo = last_undo.max(anchored.last_undo);
             live.compaction = anchored.compaction.filter(|c| reset.as_ref().is_none_or(|r| c.timestamp > r.timestamp));
-            if live.compaction.is_some() {
+            if let Some(compaction) = live.summary() {
+                if compaction.first_kept_entry_id.as_ref() == Some(&id) {
+                    live.tail.extend(tree.entry(&id)?);
+                }
                 reset = None;
                 break;
             }

@@ -149,7 +149,7 @@ pub(super) fn list_of(value: Value) -> Vec<Value> {
     if let Value::Array(items) = value { items } else { Vec::new() }
 }
 
-pub(super) fn count(value: &Value) -> u32 {
+pub(crate) fn count(value: &Value) -> u32 {
     value.as_u64().map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
 }
 

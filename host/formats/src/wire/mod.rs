@@ -31,6 +31,7 @@ pub use json::parse_json;
 pub use rebuild::Piece;
 pub use request::{Request, ThinkingLevel, Tool};
 
+pub(crate) use fields::count;
 use fields::{Fields, Flaw};
 use hygiene::{Hygiene, Purpose};
 use json::Json;
@@ -154,7 +155,7 @@ impl Api {
         }
     }
 
-    fn reply(self, reply: Value) -> Result<Message, ReplyError> {
+    pub(crate) fn reply(self, reply: Value) -> Result<Message, ReplyError> {
         let reply = Fields::of(reply)?;
         let message: Result<Message, Flaw> = match self {
             Self::OpenAiCompletions => chat::reply(reply),

@@ -29,6 +29,16 @@ fn a_compaction_keeps_its_first_kept_entry_and_all_after() {
 }
 
 #[test]
+fn f22_a_compaction_holds_when_what_it_covered_is_gone() {
+    for (messages, expected) in [(0, "S later"), (2, "S e1 e2 later")] {
+        let mut transcript = of_length(messages);
+        transcript.append(entry("c", compaction("S", Some("e1"))));
+        transcript.append(entry("later", reply("x")));
+        assert_eq!(context(&transcript), expected);
+    }
+}
+
+#[test]
 fn f22_a_second_compaction_can_keep_part_of_the_first_tail() {
     let mut transcript = of_length(4);
     transcript.append(entry("c1", compaction("first", Some("e3"))));
