@@ -29,8 +29,8 @@ async fn measure(sandbox: Sandbox, source: Source) {
     time("compile", 1, load).await;
     time("load from the cache", 21, load).await;
 
-    let plugin = load().await;
-    let call = |brief| async {
+    let plugin = &load().await;
+    let call = |brief| async move {
         plugin.bind(Scope::default()).summarize(brief).await.unwrap();
     };
     let small = brief(2, "Rename the port setting. ");

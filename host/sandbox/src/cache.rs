@@ -8,6 +8,7 @@
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::hash::{Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -58,10 +59,13 @@ impl Cache {
             Err(_) => {
                 let component = Component::new(engine, &bytes);
                 let component = component.map_err(|error| LoadFault::Invalid(error.root_cause().to_string()))?;
-                self.store(&key, &component).and_then(|()| self.open(engine, &key)).unwrap_or_else(|error| {
+                let stored = self.store(&key, &component).and_then(|()| self.open(engine, &key));
+                let compiled = stored.unwrap_or_else(|error| {
                     tracing::warn!("cannot cache compiled plugins in {}: {error:#}", self.dir.display());
                     Compiled { component, key, mapped: None }
-                })
+                });
+                release_freed_memory();
+                compiled
             }
         };
         if let Some(link) = link.filter(|_| source.stamp() == stamp) {
@@ -83,7 +87,7 @@ impl Cache {
         wasmtime::ensure!(stored == computed, "it is damaged");
 
         // The descriptor's path, so that what is mapped is what was verified.
-        let verified = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
+        let verified = format!("/dev/fd/{}", file.as_raw_fd());
         // SAFETY: only this user could write the file, and the checksum shows that it is what `store` wrote
         // for this key. `store` replaces files and never writes into one; `is_intact` notices if another does.
         #[allow(unsafe_code)]
@@ -151,4 +155,17 @@ fn checksum(key: &str, artifact: impl Read) -> io::Result<[u8; CHECKSUM_BYTES as
         artifact.consume(count);
     }
     Ok(sum.finalize().to_le_bytes())
+}
+
+/// Compiling a Python component takes 300 MB, which glibc would keep for the life of the daemon.
+fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is glibc's signature, and the function has no preconditions.
+        #[allow(unsafe_code)]
+        unsafe extern "C" {
+            safe fn malloc_trim(keep: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
 }

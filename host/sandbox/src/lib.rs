@@ -27,7 +27,7 @@ pub use bound::{Bound, Effects, History, Scope};
 pub use error::{LoadFault, PluginError};
 pub use exports::{CustomMessage, Event, Export, Manifest};
 pub use grant::Grant;
-pub use log::{LogLevel, LogLine};
+pub use log::{LogLevel, LogLine, printable};
 pub use plugin::{Plugin, Sandbox};
 pub use registry::Registry;
 pub use report::{Activity, PluginReport, Problem};

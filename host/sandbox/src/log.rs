@@ -17,9 +17,15 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 /// The most of a guest's own text in one log line or error. A Python traceback fits.
 const EXCERPT_BYTES: usize = 2000;
 
+/// The start of a guest's text, fit to show.
 pub(crate) fn head(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(EXCERPT_BYTES)];
-    if kept.len() < text.len() { format!("{kept}…") } else { kept.to_owned() }
+    printable(kept) + if kept.len() < text.len() { "…" } else { "" }
+}
+
+/// A guest's text without the characters that would steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,7 +88,7 @@ impl Log {
     pub fn last_words(&self) -> String {
         let kept = &mut *self.kept.lock();
         let logged = kept.lines.back().filter(|line| line.level == LogLevel::Error).map(|line| line.message.trim());
-        let printed = String::from_utf8_lossy(last(kept.printed.make_contiguous(), EXCERPT_BYTES));
+        let printed = printable(&String::from_utf8_lossy(last(kept.printed.make_contiguous(), EXCERPT_BYTES)));
         logged
             .into_iter()
             .chain([printed.trim()])

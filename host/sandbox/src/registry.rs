@@ -52,9 +52,9 @@ impl Registry {
         self.home.join("plugins")
     }
 
-    /// The files that plugins were loaded from or should be; a change to one calls for [`Registry::sync`].
+    /// The installed plugins' files, loaded or not; a change to one calls for [`Registry::sync`].
     pub fn files(&self) -> Vec<PathBuf> {
-        self.reports().into_iter().filter_map(|report| report.path).collect()
+        self.state.lock().installed.iter().filter_map(|slot| slot.source.path()).map(PathBuf::from).collect()
     }
 
     /// Loads what is new or changed. Returns the faults of the plugins that are enabled; none of them is fatal.

@@ -39,10 +39,7 @@ pub struct PluginReport {
 
 impl PluginReport {
     pub(crate) fn new(id: String, source: &Source, settings: &PluginSettings) -> Self {
-        let path = match source {
-            Source::Bundled(_) => None,
-            Source::File(path) => Some(path.clone()),
-        };
+        let path = source.path().map(PathBuf::from);
         Self { id, path, enabled: settings.enabled, allow: settings.allow.clone(), ..Self::default() }
     }
 

@@ -71,9 +71,7 @@ impl Slot {
             }
             _ => Ok(plugin),
         });
-        // A start can fail for want of memory or time, so it is tried again.
-        let may_pass = matches!(loaded, Err(PluginError::Load { fault: LoadFault::Start(_), .. }));
-        *tried = (!may_pass).then_some(stamp);
+        *tried = Some(stamp);
         let mut state = self.state.lock();
         state.fault = loaded.map(|plugin| state.plugin = Some(plugin)).err();
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::LoadFault;
@@ -24,6 +24,14 @@ pub enum Source {
 }
 
 impl Source {
+    /// `None` for a bundled component.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Bundled(_) => None,
+            Self::File(path) => Some(path),
+        }
+    }
+
     pub(crate) fn read(&self) -> Result<Cow<'static, [u8]>, LoadFault> {
         let path = match self {
             Self::File(path) => path,
@@ -49,10 +57,7 @@ impl Source {
 
     /// `None` for a bundled component, and for a file that is missing.
     pub(crate) fn stamp(&self) -> Option<Stamp> {
-        match self {
-            Self::Bundled(_) => None,
-            Self::File(path) => fs::metadata(path).ok().as_ref().map(Stamp::of),
-        }
+        fs::metadata(self.path()?).ok().as_ref().map(Stamp::of)
     }
 }
 

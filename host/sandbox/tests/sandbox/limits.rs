@@ -15,7 +15,7 @@ async fn w5_a_failure_names_the_plugin_the_export_and_the_cause() {
         (json!("decline"), json!({}), Declined, "not today", None),
         (json!("fail"), json!({}), Failed, "it went wrong", None),
         (json!("trap"), json!({}), Crashed, "the unruly guest gave up", None),
-        (json!([{"print": "Traceback: boom"}, "trap"]), json!({}), Crashed, "Traceback: boom", None),
+        (json!([{"print": "Traceback: \u{1b}[2J"}, "trap"]), json!({}), Crashed, "Traceback: [2J", None),
         (json!("recurse"), json!({}), Crashed, "overflowed its stack", None),
         (json!("hoard"), json!({}), Crashed, "resource table", None),
         (json!("spin"), json!({"cpuMs": 50}), Crashed, "50 ms of CPU time", Some("cpuMs")),
