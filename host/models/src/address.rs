@@ -61,7 +61,7 @@ impl Address {
         let path = format!("/{}", path.trim_start_matches('/'));
         // Servers differ in what they decode before they resolve dots.
         let decoded = path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
-        if decoded.split(['/', '\\', ';']).any(|segment| segment == "..") || path.contains(char::is_control) {
+        if decoded.split(['/', '\\', ';']).any(|segment| segment.trim() == "..") || path.contains(char::is_control) {
             return None;
         }
         let under = |prefix: &str| path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));

@@ -67,7 +67,9 @@ impl Models {
                         return Err(error);
                     };
                     (request.max_tokens, lowered) = (Some(lower), true);
-                    experience.facts.lock().output_cap = cap;
+                    if cap.is_some() {
+                        experience.facts.lock().output_cap = cap;
+                    }
                 }
                 Some(refusal) if !renamed && wants_other_name(refusal, target, &request) => {
                     (request.max_completion_tokens, renamed) = (!request.max_completion_tokens, true);

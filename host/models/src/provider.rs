@@ -111,7 +111,8 @@ impl Provider {
     /// Built on first use, since loading root certificates takes longer than all the rest of a start.
     pub fn client(&self) -> Result<&Client, ModelError> {
         let build = || {
-            // This fails only if another provider has just installed it.
+            // This fails only if it is installed already.
+            #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
             rustls::crypto::ring::default_provider().install_default().ok();
             let mut builder =
                 Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);

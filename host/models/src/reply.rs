@@ -3,8 +3,8 @@
 use tersely_formats::wire::{Api, Assembler, Delta, ReplyError};
 use tersely_transcript::Message;
 
-/// A stream spends some 300 bytes on each token, so this is far more than any model writes.
-const MAX_REPLY_BYTES: usize = 128 << 20;
+/// A stream spends some 300 bytes on each token, so this is more than any model writes.
+const MAX_REPLY_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 pub(crate) struct ReplyReader {
@@ -63,6 +63,7 @@ impl ReplyReader {
     pub fn finish(mut self) -> Result<Message, ReplyError> {
         // The last event may lack its blank line. If it does not parse, it lacks more than that.
         if self.is_stream()
+            && !self.is_done()
             && let Err(ReplyError::Malformed(_)) = self.push(b"\n\n\n", &mut |_| {})
         {
             return Err(ReplyError::Cut);

@@ -54,7 +54,7 @@ patterns! { RATE:
     r"rate.?limit|too many requests|throttl|\b[tr]p[mdh]\b|(tokens?|requests?) (per|/) ?(sec|min|hour|day)",
     r"quota|resource.?exhausted|overloaded|high demand|please wait before",
 }
-patterns! { BILLING: r"credits?\b|billing|can only afford|insufficient.(balance|funds)|payment required" }
+patterns! { BILLING: r"credit balance|(more|no|of) credits|plan and billing|insufficient.(balance|funds|credits|quota)" }
 patterns! { SIGNATURE:
     r"(invalid|missing|corrupted|bad|mismatch).{0,40}signature.{0,40}(thinking|thought|reasoning)",
     r"(thinking|thought|reasoning).{0,60}signature|signature.{0,30}(thinking|reasoning) block",
@@ -79,27 +79,27 @@ patterns! { OVERFLOW:
     r"(input|prompt|total|message)s?.?(tokens?|length).{0,80}(exceed|must be <=|must have less|longer than|greater than|over the)",
     r"exceed.{0,60}(token.limit|(number of|maximum|max)( allowed)? (input |prompt |message )?tokens)|token.limit.{0,20}(exceed|reached)",
     r"reduce the (length|size) of (the|your) (messages|prompt|input)|too many (input |prompt |total text )?tokens",
-    r"context.(overflow|exceeded|is full)|range of input length|max_prompt_tokens|tokens_limit_reached",
+    r"(prompt|input) exceeds (the )?max|context.(overflow|exceeded|is full)|range of input length|max_prompt_tokens|tokens_limit_reached",
 }
-patterns! { PAYLOAD: r"request_too_large|(entity|payload|body|content|request)( size)?( is)? (too large|exceed)|body.{0,20}limit" }
+patterns! { PAYLOAD: r"request_too_large|(entity|payload|body|content|request)( size)?( is)? (too large|exceed)|body.{0,20}limit|exceeds # bytes" }
 // One attachment or field over its own limit: a shorter history would not help.
 patterns! { ONE_PART: r"(image|pdf|file|audio)[^.:]{0,30}(exceeds?|too large)|string too long|array too long" }
 
 patterns! { LIMIT:
-    r"n_ctx[=: ]+#",
+    r"(?:n_ctx|max input tokens)[=: ]+#",
     r"# maximum",
     r"[0-9] \+ [0-9,]+ > #",
-    r"(?:context|prompt|input|sequence|model).?(?:length|window|size|limit|len)(?: of this model)?(?: is| of)?(?: only)?[:=]? ?\(?#",
+    r"(?:context|model|max(?:imum)?.(?:allowed )?(?:prompt|input|seq|sequence)).?(?:length|window|size|limit|len)(?: of this model)?(?: is| of)?(?: only)?[:=]? ?\(?#",
     r"(?:limit(?: of| is|:)|allowed(?: is|:)?|maximum(?: of| is|:)|max size:|must be <=|must have less than) \(?#",
     r"input length should be \[1, ?#|tokens? > #|# tokens? (?:limit|context)",
 }
 // Where a pattern captures two numbers, they are the input and the output.
 patterns! { TOKENS:
-    r"n_prompt_tokens[=: ]+#",
+    r"(?:n_prompt_tokens|, got)[=: ]+#",
     r"# \+ # >|given: # inputs tokens and # max_new|passed # input tokens and requested # output",
     r"too large: #.{0,100}request has # input",
     r"total of (?:at least )?#|total length #",
-    r"(?:resulted in|requested(?: about| tokens|:)?|contains(?: at least)?|request has|too long:|keep the first|given:) \(?#",
+    r"(?:resulted in|requested(?: about| tokens|:)?|contains(?: at least)?|(?:request|prompt) has|too long:|keep the first|given:) \(?#",
     r"(?:token count|input length|input tokens|prompt length|prompt tokens|input|request|prompt)(?: of| is|:)? \(?#",
 }
 patterns! { OUTPUT_CAP:

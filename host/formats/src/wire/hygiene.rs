@@ -106,6 +106,8 @@ impl<'a> Hygiene<'a> {
             Block::Opaque(fields) => translate(fields).or_else(|| block.is_media().then(left_out)),
         };
         let mut parts: Vec<_> = message.content.iter().filter_map(part).collect();
+        // Thinking that nothing follows is refused.
+        while parts.pop_if(|last| matches!(last, Part::Thinking { .. })).is_some() {}
         if parts.is_empty() && message.content.iter().any(|block| matches!(block, Block::Opaque(_))) {
             parts.push(left_out());
         }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use serde::de::{self, MapAccess, Visitor};
+use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -39,6 +39,7 @@ struct Head<'a> {
     kind: Option<Cow<'a, str>>,
     #[serde(borrow)]
     role: Option<Cow<'a, str>>,
+    call_id: Option<IgnoredAny>,
 }
 
 impl<'a> Head<'a> {
@@ -146,10 +147,11 @@ impl<'a> Inbound<'a> {
         for (at, item) in self.items.iter().enumerate().skip(self.leading) {
             let mut is_reply = false;
             if self.api == Api::OpenAiResponses {
-                let Head { kind, role } = Head::of(item);
+                let Head { kind, role, call_id } = Head::of(item);
                 let is_bare_id = kind.is_none() && role.is_none() && item.get().starts_with('{');
                 self.has_references |= is_bare_id || kind.as_deref() == Some("item_reference");
-                is_reply = responses::role_of(kind.as_deref().unwrap_or_default(), role.as_deref()) == Role::Assistant;
+                is_reply = responses::role_of(kind.as_deref().unwrap_or_default(), role.as_deref(), call_id.is_some())
+                    == Role::Assistant;
             }
             match self.groups.last_mut() {
                 Some(group) if in_reply && is_reply => group.end = at + 1,

@@ -1,9 +1,7 @@
 //! JSON that borrows its strings, so that encoding a history copies its text only into the body.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -11,16 +9,12 @@ use serde_json::value::RawValue;
 use tersely_transcript::Extra;
 
 use super::fields::NOTE;
+use crate::files::mend_json;
 
 /// Parses JSON as JavaScript writes it: half of a surrogate pair, left where a string was cut,
 /// becomes U+FFFD instead of an error.
 pub fn parse_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        let (high, low) = (r"\\u[dD][89abAB][[:xdigit:]]{2}", r"\\u[dD][c-fC-F][[:xdigit:]]{2}");
-        Regex::new(&format!(r"(\\\\|{high}{low})|{high}|{low}")).expect("the pattern is valid")
-    });
-    let mend = |found: &Captures| found.get(1).map_or(r"\ufffd", |whole| whole.as_str()).to_owned();
-    serde_json::from_str(text).or_else(|_| serde_json::from_str(&ESCAPE.replace_all(text, mend)))
+    serde_json::from_str(text).or_else(|_| serde_json::from_slice(&mend_json(text.as_bytes())))
 }
 
 #[derive(Debug)]

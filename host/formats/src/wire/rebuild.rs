@@ -22,6 +22,8 @@ pub enum Piece {
 
 enum Item<'a> {
     Kept(&'a RawValue),
+    /// Ends in a kept item, so it meets the next one as that did.
+    Merged(Value),
     Edited(Value),
     New(Value),
 }
@@ -105,18 +107,22 @@ impl<'a> Inbound<'a> {
 
     /// Adds an item, merged into the one before it where Tersely's change made two of a role meet.
     fn push(&self, items: &mut Vec<Item<'a>>, item: Item<'a>) {
-        let may_merge = match (self.api, items.last(), &item) {
-            (_, None, _) | (Api::OpenAiResponses, ..) | (_, Some(Item::Kept(_)), Item::Kept(_)) => false,
-            (Api::OpenAiCompletions, Some(last), _) => matches!(last, Item::New(_)) || matches!(item, Item::New(_)),
-            (Api::AnthropicMessages, ..) => true,
+        let is_clients = |item: &Item| matches!(item, Item::Kept(_) | Item::Merged(_));
+        let may_merge = |last: &&mut Item| match self.api {
+            Api::OpenAiCompletions => matches!(last, Item::New(_)) || matches!(item, Item::New(_)),
+            Api::AnthropicMessages => !(is_clients(last) && is_clients(&item)),
+            Api::OpenAiResponses => false,
         };
-        match items.last_mut().filter(|_| may_merge).and_then(|last| Some((self.merge(last, &item)?, last))) {
-            // Marked as edited, so that the client's own neighbours are not drawn in after it.
-            Some((merged, last)) => {
-                *last = if matches!(item, Item::New(_)) { Item::New(merged) } else { Item::Edited(merged) }
-            }
-            None => items.push(item),
-        }
+        let Some((merged, last)) =
+            items.last_mut().filter(may_merge).and_then(|last| Some((self.merge(last, &item)?, last)))
+        else {
+            return items.push(item);
+        };
+        *last = match item {
+            Item::Kept(_) | Item::Merged(_) => Item::Merged(merged),
+            Item::Edited(_) => Item::Edited(merged),
+            Item::New(_) => Item::New(merged),
+        };
     }
 
     fn merge(&self, first: &Item, second: &Item) -> Option<Value> {
@@ -158,7 +164,7 @@ impl<'a> Item<'a> {
     fn to_value(&self) -> Option<Value> {
         match self {
             Self::Kept(raw) => parse_json(raw.get()).ok().filter(Value::is_object),
-            Self::Edited(value) | Self::New(value) => Some(value.clone()),
+            Self::Merged(value) | Self::Edited(value) | Self::New(value) => Some(value.clone()),
         }
     }
 
@@ -167,7 +173,7 @@ impl<'a> Item<'a> {
             // A Responses `input` that was one string.
             Self::Kept(raw) if raw.get().starts_with('"') => object! { "role": "user", "content": Json::Raw(raw) },
             Self::Kept(raw) => Json::Raw(raw),
-            Self::Edited(value) | Self::New(value) => value.into(),
+            Self::Merged(value) | Self::Edited(value) | Self::New(value) => value.into(),
         }
     }
 }

@@ -75,7 +75,12 @@ fn push<'a>(turns: &mut Vec<Turn<'a>>, mut turn: Turn<'a>, hygiene: &Hygiene) {
     match turns.last_mut() {
         Some(last) if hygiene.is_request() && last.role == turn.role && turn.role != "tool" => {
             last.content.append(&mut turn.content);
-            last.rest = turn.rest;
+            // A user's `name` would claim the other's text too.
+            last.rest = if turn.role == "assistant" {
+                turn.rest
+            } else {
+                object! {}
+            };
         }
         Some(last) if hygiene.for_mistral && last.role == "tool" && turn.role == "user" => {
             turns.extend([Turn::plain("assistant", vec![Part::Text(AFTER_RESULTS.into(), None)]), turn]);

@@ -8,12 +8,12 @@ use crate::wire::assembler::openai_usage;
 use crate::wire::fields::{Fields, Flaw, LIST_NOTE, content, inline_image, list_of, role_named, text_of};
 use crate::wire::hygiene::is_compaction_type;
 
-/// Whose item this is, from its `type` and `role`.
-pub fn role_of(kind: &str, role: Option<&str>) -> Role {
+/// Whose item this is. A tool that the provider runs itself is part of the reply, and so is its output.
+pub fn role_of(kind: &str, role: Option<&str>, has_call_id: bool) -> Role {
     match role.and_then(role_named) {
         Some(role) => role,
         None if is_compaction_type(kind) => Role::Developer,
-        None if kind.ends_with("_output") => Role::ToolResult,
+        None if kind.ends_with("_call_output") || (kind == "tool_search_output" && has_call_id) => Role::ToolResult,
         None if matches!(kind, "" | "message" | "mcp_approval_response" | "compaction_trigger") => Role::User,
         None => Role::Assistant,
     }
@@ -26,7 +26,7 @@ pub fn item(item: Value, decoded: &mut Vec<Message>) -> Result<(), Flaw> {
         return Ok(());
     }
     let mut item = Fields::of(item)?;
-    let role = role_of(item.kind(), item.get("role").as_str());
+    let role = role_of(item.kind(), item.get("role").as_str(), item.get("call_id").is_string());
     let is_message = matches!(item.kind(), "" | "message");
     let message = match role {
         Role::Assistant => {
@@ -100,7 +100,7 @@ fn call(mut item: Fields) -> Result<Block, Flaw> {
         "custom_tool_call" => {
             ToolCall::new(item.id("call_id"), item.require("name")?, json!({ "input": item.require("input")? }))
         }
-        kind if item.get("call_id").is_string() && kind != "web_search_call" => {
+        kind if kind.ends_with("_call") && item.get("call_id").is_string() => {
             let name = kind.trim_end_matches("_call").to_owned();
             let key = ["action", "actions", "operation", "arguments"].into_iter().find(|key| !item.get(key).is_null());
             item.note(PAYLOAD_NOTE, key);
@@ -118,7 +118,7 @@ fn result(mut item: Fields) -> Result<Message, Flaw> {
     if item.kind() == "function_call_output" {
         item.take("type");
     } else {
-        let key = ["output", "result", "tools"].into_iter().find(|key| item.0.contains_key(*key));
+        let key = ["output", "tools"].into_iter().find(|key| item.0.contains_key(*key));
         item.note(PAYLOAD_NOTE, key);
     }
     let output = item.take(item.get(PAYLOAD_NOTE).as_str().unwrap_or("output").to_owned().as_str());

@@ -72,15 +72,12 @@ impl<'a> Encoder<'a> {
     }
 
     fn reply(&mut self, message: &'a Message) {
-        let parts = self.hygiene.parts(message);
-        // Reasoning that nothing follows is refused.
-        let last_said = parts.iter().rposition(|part| !matches!(part, Part::Thinking { .. }));
         let mut items: Vec<Json> = Vec::new();
         let (mut in_message, mut reasoned) = (false, false);
-        for (at, part) in parts.into_iter().enumerate() {
+        for part in self.hygiene.parts(message) {
             let item = match part {
                 Part::Thinking { signature, .. } => {
-                    let item = signature.filter(|_| Some(at) < last_said).and_then(|item| self.reasoning(item));
+                    let item = signature.and_then(|item| self.reasoning(item));
                     reasoned |= item.is_some();
                     item
                 }
