@@ -205,6 +205,8 @@ impl Reader {
                 let prompt = self.queued.iter().find(|queued| text.is_empty() || **queued == text).cloned();
                 self.delivered = prompt.map(|prompt| (prompt.clone(), self.deliver(line, &prompt)));
             }
+            // Its `user` line follows, but a command or several prompts read differently there.
+            "dequeue" if !self.queued.is_empty() => _ = self.queued.remove(0),
             "popAll" => self.queued.clear(),
             _ => {}
         }

@@ -91,7 +91,7 @@ fn detect(record: &Record) -> Option<Format> {
     match shape.kind()?.as_str() {
         "session_meta" | "response_item" | "turn_context" | "event_msg" if shape.has("payload") => Some(Format::Codex),
         "user" | "assistant" if shape.has("message") => Some(Format::ClaudeCode),
-        "session" => Some(Format::Pi),
+        "session" if !shape.has("messages") => Some(Format::Pi),
         "message" if shape.has("message") => Some(Format::Pi),
         _ => None,
     }

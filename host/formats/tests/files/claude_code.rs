@@ -130,6 +130,15 @@ fn a_prompt_typed_mid_turn_is_read_once() {
 }
 
 #[test]
+fn a_queued_command_does_not_take_the_place_of_a_later_prompt() {
+    let queue = |operation, content| json!({ "type": "queue-operation", "operation": operation, "content": content });
+    let command =
+        [queue("enqueue", "/cost"), queue("dequeue", ""), user("u", "", "<command-name>/cost</command-name>")];
+    let reading = read(jsonl(&[&command[..], &[queue("enqueue", "wait"), queue("remove", "")]].concat()));
+    assert_eq!(branch(&reading)[1..], ["person: wait"]);
+}
+
+#[test]
 fn a_subagent_is_left_out_of_its_parent_but_read_from_its_own_file() {
     let subagent = [user("s1", "", "explore"), says("s2", "s1", "found")].map(|line| with(line, "isSidechain", true));
     assert_eq!(branch(&read(jsonl(&subagent))), ["harness: explore", "assistant: found"]);

@@ -12,7 +12,7 @@ fn open(name: &str) -> Option<Reading> {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
     if !corpus.is_dir() {
         // Unlike `eprintln!`, this shows for a test that passes.
-        writeln!(std::io::stderr(), "skipped: no ../shared/corpus").unwrap();
+        std::io::stderr().write_all(b"skipped: no ../shared/corpus\n").unwrap();
         return None;
     }
     Some(read(std::fs::read(corpus.join(name)).unwrap()))

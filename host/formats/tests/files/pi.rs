@@ -118,6 +118,14 @@ fn streaming_refuses_other_files() {
     }
 }
 
+#[test]
+fn the_sample_is_long_and_sound() {
+    let reading = read(include_str!("../../../../samples/duplicate-webhooks.jsonl"));
+    let view = View::of(&reading.transcript.live());
+    assert!(reading.warnings.is_empty() && !view.rewritten);
+    assert!(view.tokens() >= 45_000, "{}", view.tokens());
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         Just(Value::Null),
