@@ -1,5 +1,28 @@
 //! Plans a compaction, has it summarised and safeguards the result.
+//!
+//! ```text
+//! plan (pure) → hooks → provider → safeguard → a draft for the caller to commit
+//!                       └ fails or empty → summarizeInStages → digest → the record alone
+//! ```
+//!
+//! The crate knows neither wasmtime nor HTTP, and stores nothing.
 
+mod budget;
+mod carry;
+mod chain;
 mod contract;
+mod cut;
+mod plan;
+mod record;
+mod secrets;
+mod settings;
+mod stages;
+pub mod trimming;
 
+pub use budget::{Budget, Limits};
+pub use chain::{Cast, DIGEST, Draft, Halt, Outcome, RECORD, compact};
 pub use contract::*;
+pub use plan::{Plan, Redo, Request, Skip};
+pub use record::names_in;
+pub use settings::{Amount, ByteSize, CompactionSettings, MemoryFlushSettings, Mode, Switch};
+pub use stages::{STAGES, recount};

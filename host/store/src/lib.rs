@@ -1,1 +1,21 @@
-//! The SQLite store of an agent's sessions.
+//! The SQLite store of one agent's sessions. All SQL lives here.
+//!
+//! One thread writes: it commits whatever has queued up as one synced transaction, so a write
+//! that was awaited survives a power cut. Reads use connections of their own and never wait for it.
+
+mod entries;
+mod error;
+mod row;
+mod schema;
+mod search;
+mod sessions;
+mod store;
+mod writer;
+
+pub use entries::{Page, TranscriptInfo, TranscriptTree};
+pub use error::{Result, StoreError};
+pub use row::{Row, SendPolicy};
+pub use search::{Hit, SearchScope};
+pub use sessions::{ListPosition, ListQuery};
+pub use store::{Reader, Store, Writer};
+pub use writer::Pending;

@@ -51,6 +51,9 @@ pub struct Message {
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop_reason: Option<StopReason>,
+    /// The caller's name for the request that stored this message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
     #[serde(flatten)]
     pub extra: Extra,
 }
@@ -84,6 +87,13 @@ impl Message {
         texts.fold(first, |all, next| Cow::Owned(all.into_owned() + "\n" + next))
     }
 
+    /// The text, then each call's name and the strings among its arguments, without JSON escapes.
+    pub fn full_text(&self) -> String {
+        let text = self.text();
+        let calls = self.calls().flat_map(|call| std::iter::once(call.name.as_str()).chain(call.strings()));
+        std::iter::once(&*text).chain(calls).filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.content.iter().filter_map(|block| match block {
             Block::ToolCall(call) => Some(call),
@@ -100,6 +110,17 @@ impl Message {
         self.is_error == Some(true)
     }
 
+    /// Whether a tool result reports a failure: by its flag or, in formats that have none, by its words.
+    pub fn looks_failed(&self) -> bool {
+        let by_words = || {
+            let text = self.text();
+            let (first, last) = (text.trim().lines().take(4), text.trim().lines().next_back());
+            let opening = crate::tokens::head(text.trim_start(), 10).to_lowercase();
+            FAILURE_OPENINGS.iter().any(|words| opening.starts_with(words)) || first.chain(last).any(is_bad_exit)
+        };
+        self.role == Role::ToolResult && self.is_error.unwrap_or_else(by_words)
+    }
+
     pub fn is_instruction(&self) -> bool {
         matches!(self.role, Role::System | Role::Developer)
     }
@@ -108,6 +129,13 @@ impl Message {
     pub fn field(&self, name: &str) -> &str {
         self.extra.get(name).and_then(Value::as_str).unwrap_or_default()
     }
+}
+
+const FAILURE_OPENINGS: [&str; 6] = ["error:", "error ", "fatal:", "traceback (", "<tool_use_error>", "{\"error\""];
+
+fn is_bad_exit(line: &str) -> bool {
+    let code = ["Exit code", "exited with code"].iter().find_map(|words| line.split_once(words));
+    code.and_then(|(_, code)| code.trim_matches([':', ' ', '.']).parse::<i32>().ok()).is_some_and(|code| code != 0)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -63,10 +63,7 @@ pub struct View {
 impl View {
     pub fn of(live: &Live) -> Self {
         let mut view = Self::default();
-        let pins: HashSet<EntryId> = live.pins().into_iter().collect();
-        // A pinned entry is quoted in the summary; any other carried message is an instruction.
-        let instructions = live.carried.iter().filter(|entry| !pins.contains(&entry.id) || is_instruction(entry));
-        view.parts.extend(instructions.filter_map(Part::of));
+        view.parts.extend(live.carried.iter().filter_map(Part::of));
         if let Some(summary) = live.summary() {
             view.parts.push(Part { source: live.compaction.clone(), ..Self::summary_part(&summary.summary) });
             view.rewritten = true;
@@ -178,10 +175,6 @@ impl View {
             self.parts.insert(first, Part::made_up(Message::harness(NO_OPENING)));
         }
     }
-}
-
-fn is_instruction(entry: &Entry) -> bool {
-    entry.outgoing().is_some_and(|message| message.is_instruction())
 }
 
 fn is_signed(block: &Block) -> bool {

@@ -1,0 +1,63 @@
+//! Scales every limit to the window, from 4k tokens to a million.
+
+use tersely_transcript::Calibration;
+
+use crate::CompactionSettings;
+
+const MAX_RESERVE: u32 = 20_000;
+
+/// How full a window may get, in the provider's tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// The largest request that leaves room for the reply.
+    pub fits: u32,
+    /// Past this, a compaction starts beside the conversation.
+    pub threshold: u32,
+}
+
+impl Limits {
+    /// `max_output` is what the request asks for, if it says.
+    pub fn of_window(window: u32, max_output: Option<u32>, settings: &CompactionSettings) -> Self {
+        // A client that asks for the whole window as output must still be able to say hello.
+        let output = max_output.unwrap_or((window / 8).min(MAX_RESERVE / 2)).min(window / 2);
+        // Counts are estimates; this margin spares most requests a refusal.
+        let fits = window - output - window / 50;
+        let reserve = settings.reserve_tokens.unwrap_or((window / 4).min(MAX_RESERVE));
+        let reserve = reserve.max(settings.reserve_tokens_floor).min(window / 2);
+        // The gap up to `fits` is what the conversation may use while the compaction runs.
+        let by_default = (window - reserve).min(fits - fits / 12);
+        Self { fits, threshold: settings.threshold.map_or(by_default, |set| set.of(window).min(fits)) }
+    }
+
+    /// For a caller that has already set aside the room for its reply.
+    pub fn of_budget(budget: u32, settings: &CompactionSettings) -> Self {
+        let threshold = settings.threshold.map_or(budget - budget / 6, |set| set.of(budget).min(budget));
+        Self { fits: budget, threshold }
+    }
+}
+
+/// What a request must fit in, and how its size is counted.
+#[derive(Debug, Clone, Copy)]
+pub struct Budget {
+    pub limits: Limits,
+    /// The estimate of what is sent beside the stored messages: a system prompt and tools.
+    pub fixed: u32,
+    pub calibration: Calibration,
+}
+
+impl Budget {
+    /// The provider's likely count for a request whose messages have this estimate.
+    pub fn count(&self, messages: u32) -> u32 {
+        self.calibration.count(self.fixed.saturating_add(messages))
+    }
+
+    /// The largest estimate of the messages that still fits.
+    pub fn room(&self) -> u32 {
+        self.calibration.estimate_within(self.limits.fits).saturating_sub(self.fixed)
+    }
+
+    /// The estimate of the messages at the threshold.
+    pub fn threshold_room(&self) -> u32 {
+        self.calibration.estimate_within(self.limits.threshold).saturating_sub(self.fixed)
+    }
+}

@@ -1,0 +1,214 @@
+//! Works out a compaction without doing it: what is covered, what stays, and the budgets.
+//!
+//! Pure: a live context and a request in, a [`Plan`] out. Sizes are estimates, except the
+//! counts that are shown to people and plugins.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use tersely_transcript::{Entry, EntryId, Live, Reason, Role, View};
+
+use crate::carry::Carried;
+use crate::cut::{Cuts, is, starts_turn};
+use crate::record::Record;
+use crate::{Brief, Budget, CompactionSettings, IdentifierPolicy, SessionInfo};
+
+/// Percentages of the room at the threshold, less the instructions that stay.
+const TAIL_SHARE: u32 = 14;
+const SUMMARY_SHARE: u32 = 36;
+/// A threshold compaction that would cover less than this is not worth a cold prompt cache.
+const WORTHWHILE_SHARE: u32 = 25;
+const MAX_TAIL: u32 = 20_000;
+const MAX_SUMMARY: u32 = 16_000;
+const MIN_SUMMARY: u32 = 30;
+const MAX_FOCUS_CHARS: usize = 4000;
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub reason: Reason,
+    pub budget: Budget,
+    pub settings: Arc<CompactionSettings>,
+    pub session: SessionInfo,
+    /// What the caller wants the summary to dwell on.
+    pub focus: Option<String>,
+    /// The configured sections of the workspace's instructions.
+    pub rules: Option<String>,
+    /// The pinned entries, live or not.
+    pub pinned: Vec<Arc<Entry>>,
+    /// Keep no tail, so that the context restarts from the summary alone.
+    pub restart: bool,
+}
+
+/// The originals that stand-ins covered, for a real provider to summarise after all.
+#[derive(Debug, Clone, Default)]
+pub struct Redo {
+    pub entries: Vec<Arc<Entry>>,
+    pub previous_summary: Option<String>,
+}
+
+/// Why there is nothing to do.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Skip {
+    #[error("the conversation is too short for a summary to make it smaller")]
+    TooShort,
+    #[error("the instructions and tools, which are never summarised, take {needed} tokens, and only {limit} fit")]
+    NoRoom { needed: u32, limit: u32 },
+}
+
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub(crate) live: Arc<Live>,
+    pub(crate) request: Request,
+    /// How many entries of the tail are covered.
+    pub(crate) cut: usize,
+    pub(crate) carried: Carried,
+    /// The newly covered messages.
+    pub(crate) entries: Vec<Arc<Entry>>,
+    /// The record so far.
+    pub(crate) record: Record,
+    /// For the account and the record together.
+    pub(crate) summary_tokens: u32,
+    /// The size of the messages now.
+    pub(crate) before: u32,
+    redo: Option<Redo>,
+}
+
+impl Plan {
+    pub fn new(live: Arc<Live>, request: Request) -> Result<Self, Skip> {
+        let view = View::of(&live);
+        let record = Record::resume(live.summary());
+        let (cuts, sizes) = (Cuts::of(&live.tail), sizes(&live, &view));
+        let scale = scale(&request.budget, &Carried::of(&live, cuts.all(), record.leading, request.budget.room()));
+        let cut = match request.settings.keep_recent_tokens {
+            _ if request.restart => cuts.all(),
+            Some(tokens) => cuts.keeping(tokens.min(scale / 2), &sizes),
+            None => cuts.keeping(share(scale, TAIL_SHARE).min(MAX_TAIL), &sizes),
+        };
+        Self::at(cut, live, request, record, &view)
+    }
+
+    /// The same plan with an earlier cut, that keeps this entry.
+    pub(crate) fn keeping(&self, id: &EntryId) -> Option<Self> {
+        let first_kept = self.live.tail.iter().take(self.cut + 1).position(|entry| entry.id == *id)?;
+        let cut = Cuts::of(&self.live.tail).at_or_before(first_kept);
+        Self::at(cut, self.live.clone(), self.request.clone(), self.record.clone(), &View::of(&self.live)).ok()
+    }
+
+    fn at(cut: usize, live: Arc<Live>, request: Request, record: Record, view: &View) -> Result<Self, Skip> {
+        let budget = &request.budget;
+        let carried = Carried::of(&live, cut, record.leading, budget.room());
+        let stays: HashSet<_> = carried.entries.iter().map(|entry| &entry.id).collect();
+        let summarised = |entry: &&Arc<Entry>| entry.outgoing().is_some() && !stays.contains(&entry.id);
+        let entries: Vec<_> = live.carried.iter().chain(&live.tail[..cut]).filter(summarised).cloned().collect();
+
+        let frame = View::summary_part("").tokens;
+        let scale = scale(budget, &carried);
+        let Some(allowed) = share(scale, SUMMARY_SHARE).checked_sub(frame + MIN_SUMMARY).map(|n| n + MIN_SUMMARY)
+        else {
+            return Err(Skip::NoRoom { needed: budget.count(carried.tokens()), limit: budget.limits.fits });
+        };
+        let before = view.tokens();
+        let kept: u32 = sizes(&live, view)[cut..].iter().sum();
+        let replaced = before.saturating_sub(kept + carried.tokens());
+        let fresh: u32 = entries.iter().map(|entry| entry.tokens()).sum();
+        let history = record.tokens.saturating_add(fresh).max(replaced);
+        let summary_tokens =
+            allowed.min(MAX_SUMMARY).min((history / 3).max(1000)).min(share(replaced, 85).saturating_sub(frame));
+
+        // With nothing new to cover, a pass helps only if the summary was made for a larger window.
+        let oversized = live.compaction.is_some() && replaced > allowed + allowed / 4 + frame;
+        let enough = if request.reason == Reason::Threshold { share(scale, WORTHWHILE_SHARE) } else { 1 };
+        if summary_tokens < MIN_SUMMARY || (fresh < enough && !(oversized && request.reason != Reason::Threshold)) {
+            return Err(Skip::TooShort);
+        }
+        Ok(Self { live, request, cut, carried, entries, record, summary_tokens, before, redo: None })
+    }
+
+    /// The last entry covered. The compaction serves every branch through it.
+    pub fn anchor(&self) -> EntryId {
+        let last = self.cut.checked_sub(1).map(|at| self.live.tail[at].id.clone());
+        last.or_else(|| self.live.compaction.as_ref()?.anchor_id.clone()).unwrap_or_default()
+    }
+
+    pub fn live(&self) -> &Live {
+        &self.live
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// Has a real provider cover what stand-ins did.
+    pub fn redo(&mut self, redo: Redo) {
+        self.redo = Some(redo);
+    }
+
+    pub fn tokens_before(&self) -> u32 {
+        self.request.budget.count(self.before)
+    }
+
+    pub(crate) fn kept(&self) -> &[Arc<Entry>] {
+        &self.live.tail[self.cut..]
+    }
+
+    pub(crate) fn first_kept(&self) -> Option<EntryId> {
+        self.kept().iter().find(|entry| !entry.is_side() && entry.outgoing().is_some()).map(|entry| entry.id.clone())
+    }
+
+    pub(crate) fn brief(&self) -> Brief {
+        let Request { settings, budget, focus, .. } = &self.request;
+        let (entries, previous_summary) = match &self.redo {
+            Some(redo) => ([&redo.entries[..], &self.entries].concat(), redo.previous_summary.clone()),
+            None => (self.entries.clone(), self.live.summary().map(|last| last.account().to_owned())),
+        };
+        let next = self.kept().iter().find_map(|entry| entry.outgoing());
+        let is_split = next.is_some_and(|message| message.role != Role::User);
+        let last_reply =
+            self.live.tail.iter().rfind(|entry| starts_turn(entry) || is(entry, |m| m.role == Role::Assistant));
+        let custom =
+            settings.identifier_instructions.clone().filter(|_| settings.identifier_policy == IdentifierPolicy::Custom);
+        let focus = focus.as_ref().map(|text| text.chars().take(MAX_FOCUS_CHARS).collect());
+        Brief {
+            split_turn: is_split.then(|| entries.iter().rposition(|entry| starts_turn(entry)).unwrap_or(0)),
+            entries,
+            first_kept: self.first_kept(),
+            mid_turn: last_reply.is_some_and(|entry| starts_turn(entry) || is(entry, |m| m.calls().next().is_some())),
+            previous_summary: previous_summary.filter(|text| !text.is_empty()),
+            instructions: [settings.instructions.clone(), custom, focus]
+                .into_iter()
+                .flatten()
+                .filter(|text| !text.trim().is_empty())
+                .collect(),
+            identifier_policy: settings.identifier_policy,
+            token_budget: self.account_tokens(),
+            tokens_before: self.tokens_before(),
+            context_budget: budget.limits.fits,
+            reason: self.request.reason,
+            session: self.request.session.clone(),
+        }
+    }
+
+    /// The provider's part of the summary. Prose needs some room however small the whole is.
+    fn account_tokens(&self) -> u32 {
+        share(self.summary_tokens, 25).max(share(self.summary_tokens, 55).min(1200))
+    }
+}
+
+/// What each entry of the tail takes in the request, trims included.
+fn sizes(live: &Live, view: &View) -> Vec<u32> {
+    let sent: HashMap<_, _> =
+        view.parts.iter().filter_map(|part| Some((&part.source.as_ref()?.id, part.tokens))).collect();
+    live.tail.iter().map(|entry| entry.outgoing().and(sent.get(&entry.id)).copied().unwrap_or(0)).collect()
+}
+
+/// The room that the conversation has between compactions. Where instructions leave little
+/// below the threshold, it is most of what they leave in the window.
+fn scale(budget: &Budget, carried: &Carried) -> u32 {
+    let (at_threshold, at_most) = (budget.threshold_room(), budget.room());
+    let [at_threshold, at_most] = [at_threshold, at_most].map(|room| room.saturating_sub(carried.tokens()));
+    if at_threshold >= 2000.min(at_most / 2) { at_threshold } else { share(at_most, 75) }
+}
+
+fn share(whole: u32, percent: u32) -> u32 {
+    (u64::from(whole) * u64::from(percent) / 100) as u32
+}

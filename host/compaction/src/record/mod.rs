@@ -1,0 +1,160 @@
+//! The record: what code, and not a model, keeps of the covered history.
+//!
+//! Each compaction stores this state and the next adds to it from the originals, so nothing in
+//! it is ever a copy of a copy. The state is a few times what can be shown, and no more.
+
+mod calls;
+mod names;
+mod render;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tersely_transcript::{Compaction, Entry, EntryId, Message, Origin, Pairs, ToolCall, tokens};
+
+use crate::secrets;
+use calls::Access;
+pub use names::names_in;
+use names::{Mention, Names};
+pub(crate) use render::Layout;
+
+/// A user message above this was pasted rather than typed, and only its ends are kept.
+const TYPED_CHARS: usize = 2400;
+const PASTE_TOKENS: u32 = 130;
+const REPLY_TOKENS: u32 = 150;
+const MAX_REPLIES: usize = 12;
+const MAX_FAILURES: usize = 6;
+const MAX_FILES: usize = 300;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Record {
+    /// How many carried messages came before the conversation; none until the first compaction.
+    pub leading: Option<usize>,
+    /// The size of everything covered so far.
+    pub tokens: u32,
+    /// The first and the last entry covered.
+    span: Option<(EntryId, EntryId)>,
+    /// The newest request in full, and whether the agent's last word was an answer to it.
+    request: Option<Quote>,
+    answered: bool,
+    /// The user's messages, oldest first.
+    said: Vec<Quote>,
+    /// How many more have left the state.
+    forgotten: usize,
+    replies: Vec<Quote>,
+    /// Least recently touched first.
+    files: IndexMap<String, Access>,
+    failures: Vec<Failed>,
+    names: Names,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Quote {
+    id: EntryId,
+    text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Failed {
+    id: EntryId,
+    call: String,
+    error: String,
+}
+
+impl Record {
+    pub fn resume(last: Option<&Compaction>) -> Self {
+        let Some(last) = last else { return Self::default() };
+        let stored = last.provenance.as_ref().and_then(|made| Self::deserialize(&made.record).ok());
+        stored.unwrap_or(Self { leading: Some(0), ..Self::default() })
+    }
+
+    pub fn save(&self, leading: usize) -> Value {
+        serde_json::json!(Self { leading: Some(leading), ..self.clone() })
+    }
+
+    /// Adds newly covered entries, then forgets what a record of `limit` tokens is least likely to show.
+    pub fn absorb(&mut self, entries: &[Arc<Entry>], limit: u32) {
+        let messages: Vec<_> = entries.iter().filter_map(|entry| Some((&entry.id, &**entry.outgoing()?))).collect();
+        let pairs = Pairs::of(messages.iter().map(|&(_, message)| Some(message)));
+        for (at, &(id, message)) in messages.iter().enumerate() {
+            let call = pairs.callers[at].and_then(|caller| {
+                let slot = pairs.results[caller].iter().position(|&result| result == Some(at))?;
+                messages[caller].1.calls().nth(slot)
+            });
+            match message.origin() {
+                Origin::Person => self.add_request(id, message, limit),
+                Origin::Model => self.add_reply(id, message),
+                Origin::Tool => self.add_result(id, message, call),
+                Origin::Harness => self.names.add(&secrets::mask(&message.text()), "the harness", Mention::Output),
+            }
+            self.span.get_or_insert_with(|| (id.clone(), id.clone())).1 = id.clone();
+            if at % 2000 == 1999 {
+                self.forget(limit);
+            }
+        }
+        self.tokens = entries.iter().map(|entry| entry.tokens()).fold(self.tokens, u32::saturating_add);
+        self.forget(limit);
+    }
+
+    fn add_request(&mut self, id: &EntryId, message: &Message, limit: u32) {
+        let typed = message.typed().join("\n");
+        let text = secrets::mask(&typed);
+        if text.is_empty() {
+            return;
+        }
+        let quote = |limit| Quote { id: id.clone(), text: tokens::clip(&text, limit, " […] ").into_owned() };
+        let pasted = text.chars().count() > TYPED_CHARS;
+        self.names.add(&text, "the user", if pasted { Mention::Output } else { Mention::Spoken });
+        (self.request, self.answered) = (Some(quote(limit / 2)), false);
+        let quote = quote(if pasted { PASTE_TOKENS } else { u32::MAX });
+        self.said.retain(|earlier| earlier.text != quote.text);
+        self.said.push(quote);
+    }
+
+    fn add_reply(&mut self, id: &EntryId, message: &Message) {
+        let text = message.text();
+        let text = secrets::mask(text.trim());
+        self.names.age();
+        self.names.add(&text, "the agent's notes", Mention::Spoken);
+        for call in message.calls() {
+            self.names.add(&secrets::mask(&call.strings().join("\n")), &calls::source(call), Mention::Used);
+        }
+        self.answered = message.calls().next().is_none() && !message.was_cut_off();
+        if self.answered && !text.is_empty() {
+            self.replies
+                .push(Quote { id: id.clone(), text: tokens::clip(&text, REPLY_TOKENS, " […] ").into_owned() });
+        }
+    }
+
+    fn add_result(&mut self, id: &EntryId, message: &Message, call: Option<&ToolCall>) {
+        let text = message.text();
+        let text = secrets::mask(&text);
+        self.names.add(&text, &call.map_or("tool output".into(), calls::source), Mention::Output);
+        let Some(call) = call else { return };
+        let described = secrets::mask(&calls::describe(call)).into_owned();
+        // A call that has since been repeated is no longer a dead end, or is the same one.
+        self.failures.retain(|failure| failure.call != described);
+        if message.looks_failed() {
+            self.failures.push(Failed { id: id.clone(), call: described, error: calls::error_line(&text) });
+            return;
+        }
+        for (path, access) in calls::files(call) {
+            let earlier = self.files.shift_remove(path);
+            self.files.insert(path.to_owned(), access.max(earlier.unwrap_or(access)));
+        }
+    }
+
+    fn forget(&mut self, limit: u32) {
+        let keep = render::choose_quotes(&self.said, limit);
+        let mut kept = keep.iter();
+        self.said.retain(|_| kept.next() == Some(&true));
+        self.forgotten += keep.len() - self.said.len();
+        self.replies.drain(..self.replies.len().saturating_sub(MAX_REPLIES));
+        self.failures.drain(..self.failures.len().saturating_sub(MAX_FAILURES));
+        self.files.drain(..self.files.len().saturating_sub(MAX_FILES));
+        self.names.keep_best(limit * 2);
+    }
+}

@@ -1,0 +1,108 @@
+//! Chooses trims: changes to the outgoing request that leave the stored entries whole.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::Deserialize;
+use tersely_transcript::{Block, EntryId, Live, Origin, Part, Role, Trim, View, tokens};
+
+pub type Trims = BTreeMap<EntryId, Trim>;
+
+/// A message is never clipped below this, so that its start and the note fit.
+const MIN_CLIP: u32 = 60;
+
+/// The parts that a trim can change, with their ids: those of the tail.
+fn trimmable<'a>(live: &Live, view: &'a View) -> Vec<(&'a EntryId, &'a Part)> {
+    let in_tail: HashSet<_> = live.tail.iter().filter(|e| e.outgoing().is_some()).map(|e| &e.id).collect();
+    let with_id = |part: &'a Part| Some((&part.source.as_ref()?.id, part)).filter(|(id, _)| in_tail.contains(id));
+    view.parts.iter().filter_map(with_id).collect()
+}
+
+/// Clips the largest of `parts` alike, until the view fits `room`. None goes below `floor`.
+fn level(view: &View, parts: &[(&EntryId, &Part)], room: u32, floor: u32) -> Option<Trims> {
+    let sizes = || parts.iter().map(|(_, part)| part.tokens);
+    let cap = tokens::fair_cap(sizes(), room.checked_sub(view.tokens() - sizes().sum::<u32>())?);
+    let clipped = parts.iter().filter(|(_, part)| part.tokens > cap).map(|&(id, _)| (id.clone(), Trim::Clip(cap)));
+    (cap >= floor).then(|| clipped.collect())
+}
+
+/// Trims that make the view fit by clipping only tool results that take a third of the room or more.
+pub fn oversized_results(live: &Live, view: &View, room: u32) -> Option<Trims> {
+    let mut results = trimmable(live, view);
+    results.retain(|(_, part)| part.message.role == Role::ToolResult);
+    // Leaves some slack, so that the next message need not wait for the compaction either.
+    level(view, &results, room - room / 12, room / 3)
+}
+
+/// The last resort: trims that make the view fit, sparing a person's words for as long as it can.
+pub fn to_fit(live: &Live, view: &View, room: u32) -> Option<Trims> {
+    let mut all = trimmable(live, view);
+    all.retain(|(_, part)| !part.message.is_instruction());
+    let others: Vec<_> = all.iter().copied().filter(|(_, part)| part.message.origin() != Origin::Person).collect();
+    level(view, &others, room, (room / 16).max(MIN_CLIP)).or_else(|| level(view, &all, room, MIN_CLIP))
+}
+
+/// Drops the older half of the images, or the only one.
+pub fn old_media(live: &Live, view: &View) -> Trims {
+    let mut holders = trimmable(live, view);
+    holders.retain(|(_, part)| part.message.content.iter().any(Block::is_media));
+    holders.iter().take(holders.len().div_ceil(2)).map(|&(id, _)| (id.clone(), Trim::DropMedia)).collect()
+}
+
+/// `agents.defaults.contextPruning`, less the time-to-live, which is the caller's to check.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct PrunedTools {
+    /// Names, in which `*` stands for anything. Empty allows all.
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
+}
+
+impl PrunedTools {
+    fn admit(&self, name: &str) -> bool {
+        let matches = |pattern: &String| {
+            let pattern = format!("(?i)^{}$", regex::escape(pattern).replace(r"\*", ".*"));
+            regex::Regex::new(&pattern).is_ok_and(|pattern| pattern.is_match(name))
+        };
+        (self.allow.is_empty() || self.allow.iter().any(matches)) && !self.deny.iter().any(matches)
+    }
+}
+
+/// Old tool results above this size are clipped to three quarters of it.
+const SOFT_LIMIT: u32 = 1200;
+/// Results after this many of the newest replies are in use, and stay.
+const RECENT_REPLIES: usize = 3;
+
+/// One round of pruning, for when the prompt cache has gone cold anyway: clips long old results
+/// and then, with a `placeholder`, clears the oldest until the view takes half the window.
+pub fn prune(live: &Live, view: &View, window: u32, tools: &PrunedTools, placeholder: Option<&str>) -> Trims {
+    let mut trims = Trims::new();
+    let mut size = view.tokens();
+    if u64::from(size) * 10 < u64::from(window) * 3 {
+        return trims;
+    }
+    let parts = trimmable(live, view);
+    let mut replies = (0..parts.len()).rev().filter(|&at| parts[at].1.message.role == Role::Assistant);
+    let old = &parts[..replies.nth(RECENT_REPLIES - 1).unwrap_or(0)];
+    let names: BTreeMap<_, _> =
+        old.iter().flat_map(|(_, part)| part.message.calls()).map(|call| (&call.id, &call.name)).collect();
+    let admitted = |part: &Part| {
+        part.message.tool_call_id.as_ref().and_then(|id| names.get(id)).is_some_and(|name| tools.admit(name))
+    };
+    let results: Vec<_> = old.iter().filter(|(_, part)| admitted(part)).collect();
+
+    let clipped = |part: &Part| if part.tokens > SOFT_LIMIT { SOFT_LIMIT / 4 * 3 } else { part.tokens };
+    for &&(id, part) in results.iter().filter(|(_, part)| part.tokens > SOFT_LIMIT) {
+        trims.insert(id.clone(), Trim::Clip(clipped(part)));
+        size -= part.tokens - clipped(part);
+    }
+    let Some(placeholder) = placeholder else { return trims };
+    let cleared = tokens::of_text(placeholder) + tokens::PER_MESSAGE + 1;
+    for &&(id, part) in results.iter().filter(|(_, part)| clipped(part) > cleared) {
+        if size <= window / 2 {
+            break;
+        }
+        trims.insert(id.clone(), Trim::Clear(placeholder.into()));
+        size -= clipped(part) - cleared;
+    }
+    trims
+}

@@ -1,0 +1,195 @@
+//! Reads and appends the entries of a transcript.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rusqlite::{Connection, OptionalExtension, Params, params};
+use serde_json::value::RawValue;
+use tersely_transcript::{Entry, EntryId, Header, Tree};
+
+use crate::{Reader, Result, StoreError, Writer};
+
+/// A page ends early once it holds this much, so that screenshots cannot make it huge.
+const PAGE_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone)]
+pub struct TranscriptInfo {
+    pub header: Header,
+    pub leaf: Option<EntryId>,
+    pub entries: u32,
+}
+
+/// Entries as stored, oldest first.
+#[derive(Debug, Default)]
+pub struct Page {
+    pub entries: Vec<Box<RawValue>>,
+    /// Pass it as `before` for the page of older entries.
+    pub next: Option<EntryId>,
+}
+
+/// One transcript within a snapshot.
+pub struct TranscriptTree<'a> {
+    db: &'a Connection,
+    pub(crate) number: i64,
+}
+
+impl<'a> Reader<'a> {
+    pub fn transcript(&self, session_id: &str) -> Result<TranscriptTree<'a>> {
+        let mut select = self.db.prepare_cached("SELECT id FROM transcripts WHERE session_id = ?")?;
+        let number = select.query_row([session_id], |row| row.get(0)).optional()?;
+        Ok(TranscriptTree { db: self.db, number: number.ok_or_else(|| StoreError::NoTranscript(session_id.into()))? })
+    }
+}
+
+impl TranscriptTree<'_> {
+    pub fn info(&self) -> Result<TranscriptInfo> {
+        let mut select = self.db.prepare_cached("SELECT header, leaf, entries FROM transcripts WHERE id = ?")?;
+        let (header, leaf, entries): (String, _, _) = select.query_row([self.number], |row| row.try_into())?;
+        Ok(TranscriptInfo { header: serde_json::from_str(&header)?, leaf, entries })
+    }
+
+    pub fn contains(&self, id: &str) -> Result<bool> {
+        let mut select = self.db.prepare_cached("SELECT 1 FROM entries WHERE transcript = ? AND id = ?")?;
+        Ok(select.exists(params![self.number, id])?)
+    }
+
+    /// The newest `limit` entries of the branch that ends at `last`.
+    pub fn branch_page(&self, last: Option<EntryId>, limit: usize) -> Result<Page> {
+        let mut select =
+            self.db.prepare_cached("SELECT parent_id, json FROM entries WHERE transcript = ? AND id = ?")?;
+        let (mut page, mut bytes, mut next) = (Page::default(), 0, last);
+        while let Some(id) = next.take_if(|_| page.entries.len() < limit && bytes < PAGE_BYTES) {
+            let found = select.query_row(params![self.number, id], |row| row.try_into()).optional()?;
+            let (parent, json): (Option<EntryId>, String) = found.ok_or_else(|| StoreError::NoEntry(id.clone()))?;
+            bytes += json.len();
+            page.entries.push(RawValue::from_string(json)?);
+            page.next = parent.is_some().then_some(id);
+            next = parent;
+        }
+        page.entries.reverse();
+        Ok(page)
+    }
+
+    /// The newest `limit` entries of every branch that were written before `before`.
+    pub fn written_page(&self, before: Option<&str>, limit: usize) -> Result<Page> {
+        let end = before.map_or(Ok(i64::MAX), |id| self.links(id).map(|(seq, _)| seq))?;
+        let mut select = self
+            .db
+            .prepare_cached("SELECT id, json FROM entries WHERE transcript = ? AND seq < ? ORDER BY seq DESC")?;
+        let mut rows = select.query([self.number, end])?;
+        let (mut page, mut bytes, mut oldest) = (Page::default(), 0, None);
+        while let Some(row) = rows.next()? {
+            if page.entries.len() == limit || bytes >= PAGE_BYTES {
+                page.next = oldest;
+                break;
+            }
+            let json: String = row.get(1)?;
+            bytes += json.len();
+            page.entries.push(RawValue::from_string(json)?);
+            oldest = row.get(0)?;
+        }
+        page.entries.reverse();
+        Ok(page)
+    }
+
+    pub fn parent(&self, id: &str) -> Result<Option<EntryId>> {
+        Ok(self.links(id)?.1)
+    }
+
+    /// Those of `ids` that are `tip` or its ancestors. The walk ends at the oldest of them.
+    pub fn on_branch(&self, tip: &str, ids: &[EntryId]) -> Result<HashSet<EntryId>> {
+        let oldest = ids.iter().filter_map(|id| self.links(id).ok()).map(|(seq, _)| seq).min().unwrap_or(i64::MAX);
+        let wanted: HashSet<_> = ids.iter().collect();
+        let (mut found, mut next) = (HashSet::new(), Some(tip.to_owned()));
+        while let Some(id) = next {
+            let (seq, parent) = self.links(&id)?;
+            if wanted.contains(&id) {
+                found.insert(id);
+            }
+            next = parent.filter(|_| seq > oldest);
+        }
+        Ok(found)
+    }
+
+    /// The newest `limit` compactions of every branch, newest first.
+    pub fn compactions(&self, limit: u32) -> Result<Vec<Arc<Entry>>> {
+        let sql = "SELECT json FROM entries INDEXED BY compactions WHERE transcript = ? AND compaction
+                   ORDER BY seq DESC LIMIT ?";
+        self.select(sql, params![self.number, limit])
+    }
+
+    /// The first `limit` children of an entry.
+    pub fn children(&self, id: &str, limit: u32) -> Result<Vec<Arc<Entry>>> {
+        let sql = "SELECT json FROM entries INDEXED BY entries_by_parent WHERE transcript = ? AND parent_id = ? LIMIT ?";
+        self.select(sql, params![self.number, id, limit])
+    }
+
+    /// The newest message that was stored under this idempotency key.
+    pub fn last_of_request(&self, key: &str) -> Result<Option<Arc<Entry>>> {
+        let sql = "SELECT json FROM entries INDEXED BY entries_by_request WHERE transcript = ? AND request = ?
+                   ORDER BY seq DESC LIMIT 1";
+        Ok(self.select(sql, params![self.number, key])?.pop())
+    }
+
+    fn links(&self, id: &str) -> Result<(i64, Option<EntryId>)> {
+        let mut select =
+            self.db.prepare_cached("SELECT seq, parent_id FROM entries WHERE transcript = ? AND id = ?")?;
+        let links = select.query_row(params![self.number, id], |row| row.try_into()).optional()?;
+        links.ok_or_else(|| StoreError::NoEntry(id.into()))
+    }
+
+    fn select(&self, sql: &str, values: impl Params) -> Result<Vec<Arc<Entry>>> {
+        let parse = |row: &rusqlite::Row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?);
+        self.db.prepare_cached(sql)?.query_and_then(values, parse)?.collect()
+    }
+}
+
+impl Tree for TranscriptTree<'_> {
+    type Error = StoreError;
+
+    fn entry(&self, id: &str) -> Result<Option<Arc<Entry>>> {
+        Ok(self.select("SELECT json FROM entries WHERE transcript = ? AND id = ?", params![self.number, id])?.pop())
+    }
+
+    fn anchored(&self, id: &str) -> Result<Vec<Arc<Entry>>> {
+        let sql = "SELECT json FROM entries INDEXED BY entries_by_anchor WHERE transcript = ? AND anchor_id = ?
+                   ORDER BY seq";
+        self.select(sql, params![self.number, id])
+    }
+}
+
+impl Writer<'_> {
+    /// Starts an empty transcript, whose session id is the header's.
+    pub fn create_transcript(&self, key: &str, header: &Header, now: i64) -> Result<()> {
+        let mut insert = self
+            .db
+            .prepare_cached("INSERT INTO transcripts (session_id, key, header, updated_at) VALUES (?, ?, ?, ?)")?;
+        insert.execute(params![header.id, key, serde_json::to_string(header)?, now])?;
+        Ok(())
+    }
+
+    /// Appends entries, each of whose parents must come before it, and sets the leaf.
+    pub fn append(&self, session_id: &str, entries: &[Arc<Entry>], leaf: Option<&str>, now: i64) -> Result<()> {
+        let tree = self.transcript(session_id)?;
+        let mut insert = self.db.prepare_cached(
+            "INSERT INTO entries (transcript, id, parent_id, anchor_id, compaction, request, json)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        let mut previous = None;
+        for entry in entries {
+            if let Some(parent) = entry.parent_id.as_ref().filter(|&parent| Some(parent) != previous) {
+                tree.links(parent)?;
+            }
+            let (is_compaction, json) = (entry.compaction().is_some(), serde_json::to_string(entry)?);
+            let request = entry.message().and_then(|message| message.idempotency_key.as_deref());
+            let Entry { id, parent_id, anchor_id, .. } = &**entry;
+            insert.execute(params![tree.number, id, parent_id, anchor_id, is_compaction, request, json])?;
+            previous = Some(&entry.id);
+        }
+        let mut update = self
+            .db
+            .prepare_cached("UPDATE transcripts SET leaf = ?, entries = entries + ?, updated_at = ? WHERE id = ?")?;
+        update.execute(params![leaf, entries.len() as i64, now, tree.number])?;
+        Ok(())
+    }
+}

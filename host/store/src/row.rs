@@ -1,0 +1,75 @@
+//! The mutable row of a session. Times are milliseconds since the epoch.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+use tersely_transcript::{Calibration, Extra};
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Row {
+    /// The present transcript.
+    pub session_id: String,
+    /// Any change to the row; for listing and pruning only.
+    pub updated_at: i64,
+    /// Drives the daily reset.
+    pub session_started_at: Option<i64>,
+    /// The last input from a person; drives the idle reset.
+    pub last_interaction_at: Option<i64>,
+    /// The last finished turn.
+    pub last_activity_at: Option<i64>,
+    pub last_read_at: Option<i64>,
+    pub marked_unread_at: Option<i64>,
+    pub archived_at: Option<i64>,
+    pub pinned_at: Option<i64>,
+
+    pub label: Option<String>,
+    pub display_name: Option<String>,
+    pub chat_type: Option<String>,
+    /// The channel that the conversation is on.
+    pub provider: Option<String>,
+    pub subject: Option<String>,
+    pub room: Option<String>,
+    pub space: Option<String>,
+
+    pub thinking_level: Option<String>,
+    pub verbose_level: Option<String>,
+    pub reasoning_level: Option<String>,
+    pub elevated_level: Option<String>,
+    pub send_policy: Option<SendPolicy>,
+    pub provider_override: Option<String>,
+    pub model_override: Option<String>,
+    pub auth_profile_override: Option<String>,
+
+    /// The model of the last call, and its provider.
+    pub model: Option<String>,
+    pub model_provider: Option<String>,
+    /// Sums over all calls.
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub total_tokens: Option<u64>,
+    /// The size of the context when it was last counted, and the window that it had to fit.
+    pub context_tokens: Option<u32>,
+    pub context_window: Option<u32>,
+    /// When a request last went to the model; its prompt cache is warm for a while after.
+    pub last_request_at: Option<i64>,
+    pub calibration: Option<Calibration>,
+
+    pub compaction_count: u32,
+    pub memory_flush_at: Option<i64>,
+    pub memory_flush_compaction_count: Option<u32>,
+    /// How the last flush went, or why it was skipped.
+    pub memory_flush: Option<Value>,
+    pub forked_from_parent: Option<bool>,
+
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SendPolicy {
+    Allow,
+    Deny,
+}

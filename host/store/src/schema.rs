@@ -1,0 +1,35 @@
+//! Brings a database up to this release's schema. `user_version` counts the migrations applied.
+
+use rusqlite::Connection;
+
+use crate::{Result, StoreError};
+
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_sessions.sql")];
+
+/// The WAL is cut back to this size once a checkpoint has emptied it.
+const WAL_BYTES: i64 = 8 << 20;
+
+pub(crate) fn prepare(db: &mut Connection) -> Result<()> {
+    let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let known = MIGRATIONS.len() as u32;
+    if found > known {
+        return Err(StoreError::TooNew { found, known });
+    }
+    if found == 0 {
+        db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+    }
+    db.pragma_update(None, "journal_mode", "WAL")?;
+    db.pragma_update(None, "journal_size_limit", WAL_BYTES)?;
+    db.pragma_update(None, "synchronous", "FULL")?;
+    db.pragma_update(None, "fullfsync", true)?;
+    db.pragma_update(None, "foreign_keys", true)?;
+    // Savepoints would otherwise spill message text into the system's temporary folder.
+    db.pragma_update(None, "temp_store", "MEMORY")?;
+    for (version, migration) in (1..).zip(MIGRATIONS).skip(found as usize) {
+        let transaction = db.transaction()?;
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", version)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}

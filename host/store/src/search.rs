@@ -1,0 +1,166 @@
+//! Full-text search over the originals.
+//!
+//! Indexing trails the writes, so that no turn pays for it; a search first catches up.
+
+use std::fmt::Write;
+
+use regex::RegexBuilder;
+use rusqlite::params;
+use tersely_transcript::{Entry, EntryId, Role};
+
+use crate::{Reader, Result, Store, Writer};
+
+/// One step of indexing holds the writer for about this much text.
+const STEP_BYTES: usize = 512 << 10;
+const QUERY_WORDS: usize = 32;
+/// Bytes of a snippet before and after the match.
+const SNIPPET: (usize, usize) = (60, 180);
+
+#[derive(Debug, Clone)]
+pub enum SearchScope {
+    Everything,
+    /// A key's present transcript and those before its resets.
+    Key(String),
+    /// The entries from the root to `tip`.
+    Branch {
+        session_id: String,
+        tip: EntryId,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct Hit {
+    pub key: String,
+    pub session_id: String,
+    pub entry_id: EntryId,
+    pub role: Role,
+    pub timestamp: String,
+    pub snippet: String,
+    /// Higher is better.
+    pub score: f64,
+}
+
+impl Store {
+    /// Indexes the entries that are not searchable yet, in steps between which others can write.
+    pub async fn index(&self) -> Result<()> {
+        while self.write(|writer| writer.index_step()).await? {}
+        Ok(())
+    }
+
+    /// Entries with all the words of `query` or, if there are none, with any. Best first.
+    pub async fn search(&self, query: &str, scope: SearchScope, limit: usize) -> Result<Vec<Hit>> {
+        self.index().await?;
+        let words: Vec<String> = query.split_whitespace().take(QUERY_WORDS).map(str::to_owned).collect();
+        self.read(move |reader| {
+            let hits = reader.search(&words, " AND ", &scope, limit)?;
+            if hits.is_empty() && words.len() > 1 { reader.search(&words, " OR ", &scope, limit) } else { Ok(hits) }
+        })
+        .await
+    }
+}
+
+impl Writer<'_> {
+    /// Whether there may be more to index.
+    fn index_step(&self) -> Result<bool> {
+        let mut select = self.db.prepare_cached(
+            "SELECT seq, transcript, json FROM entries WHERE seq > (SELECT indexed_seq FROM totals) ORDER BY seq",
+        )?;
+        let mut insert = self.db.prepare_cached("INSERT INTO search (rowid, text, scope) VALUES (?, ?, ?)")?;
+        let (mut rows, mut bytes, mut last) = (select.query([])?, 0, None);
+        while bytes < STEP_BYTES
+            && let Some(row) = rows.next()?
+        {
+            let (seq, transcript, json): (i64, i64, String) = row.try_into()?;
+            let text = serde_json::from_str(&json).map(|entry| searchable(&entry)).unwrap_or_default();
+            if !text.is_empty() {
+                insert.execute(params![seq, segmented(&text), format!("t{transcript}")])?;
+            }
+            (bytes, last) = (bytes + json.len(), Some(seq));
+        }
+        if let Some(last) = last {
+            self.db.prepare_cached("UPDATE totals SET indexed_seq = ?")?.execute([last])?;
+        }
+        Ok(bytes >= STEP_BYTES)
+    }
+}
+
+impl Reader<'_> {
+    fn search(&self, words: &[String], joiner: &str, scope: &SearchScope, limit: usize) -> Result<Vec<Hit>> {
+        let Some(expression) = self.expression(words, joiner, scope)? else { return Ok(Vec::new()) };
+        let mut matches = self.db.prepare_cached(
+            "SELECT rowid, (SELECT id FROM entries WHERE seq = search.rowid), -bm25(search, 1, 0) AS score
+             FROM search WHERE search MATCH ? ORDER BY score DESC, rowid DESC LIMIT ?",
+        )?;
+        // Other branches may hold the best matches, so a branch's search looks further.
+        let depth = if matches!(scope, SearchScope::Branch { .. }) { 2000 } else { limit as i64 };
+        let mut found: Vec<(i64, EntryId, f64)> =
+            matches.query_map(params![expression, depth], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
+        if let SearchScope::Branch { session_id, tip } = scope {
+            let ids: Vec<_> = found.iter().map(|(_, id, _)| id.clone()).collect();
+            let on_branch = self.transcript(session_id)?.on_branch(tip, &ids)?;
+            found.retain(|(_, id, _)| on_branch.contains(id));
+        }
+        found.into_iter().take(limit).map(|(seq, _, score)| self.hit(seq, score, words)).collect()
+    }
+
+    /// Each word is a quoted phrase, so nothing in it is FTS5 syntax. `None` if nothing can match.
+    fn expression(&self, words: &[String], joiner: &str, scope: &SearchScope) -> Result<Option<String>> {
+        let phrase = |word: &String| format!("\"{}\"", segmented(word).replace(['"', '\0'], " "));
+        let mut expression = format!("text: ({})", words.iter().map(phrase).collect::<Vec<_>>().join(joiner));
+        let transcripts: Vec<i64> = match scope {
+            _ if words.is_empty() => return Ok(None),
+            SearchScope::Everything => return Ok(Some(expression)),
+            SearchScope::Branch { session_id, .. } => vec![self.transcript(session_id)?.number],
+            SearchScope::Key(key) => {
+                let mut select = self.db.prepare_cached("SELECT id FROM transcripts WHERE key = ?")?;
+                select.query_map([key], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?
+            }
+        };
+        let names: Vec<_> = transcripts.iter().map(|number| format!("t{number}")).collect();
+        let _ = write!(expression, " AND scope: ({})", names.join(" OR "));
+        Ok((!names.is_empty()).then_some(expression))
+    }
+
+    fn hit(&self, seq: i64, score: f64, words: &[String]) -> Result<Hit> {
+        let mut select = self.db.prepare_cached(
+            "SELECT key, session_id, json FROM entries JOIN transcripts ON transcripts.id = transcript WHERE seq = ?",
+        )?;
+        let (key, session_id, json): (_, _, String) = select.query_row([seq], |row| row.try_into())?;
+        let entry: Entry = serde_json::from_str(&json)?;
+        let role = entry.outgoing().map(|message| message.role).unwrap_or_default();
+        let snippet = snippet(&searchable(&entry), words);
+        Ok(Hit { key, session_id, entry_id: entry.id, role, timestamp: entry.timestamp, snippet, score })
+    }
+}
+
+fn searchable(entry: &Entry) -> String {
+    entry.outgoing().map(|message| message.full_text()).unwrap_or_default()
+}
+
+/// Scripts that put no space between words are indexed a character at a time, and found as phrases.
+fn segmented(text: &str) -> String {
+    let mut spaced = String::with_capacity(text.len());
+    for character in text.chars() {
+        match u32::from(character) {
+            // Thai to Myanmar, Khmer, symbols to Hangul, more ideographs and emoji.
+            0x0e00..=0x109f | 0x1780..=0x17ff | 0x2190..=0xd7ff | 0xf900..=0xfaff | 0xff66..=0xff9f | 0x1f000.. => {
+                spaced.extend([' ', character, ' ']);
+            }
+            _ => spaced.push(character),
+        }
+    }
+    spaced
+}
+
+/// The text around the longest word of the query that it holds, on one line.
+fn snippet(text: &str, words: &[String]) -> String {
+    let find = |word: &String| {
+        let pattern = RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build().ok()?;
+        pattern.find(text).map(|found| (found.len(), found.start()))
+    };
+    let at = words.iter().filter_map(find).max().map_or(0, |(_, start)| start);
+    let (start, end) =
+        (text.floor_char_boundary(at.saturating_sub(SNIPPET.0)), text.ceil_char_boundary(at + SNIPPET.1));
+    let line = text[start..end].split_whitespace().collect::<Vec<_>>().join(" ");
+    format!("{}{line}{}", if start > 0 { "…" } else { "" }, if end < text.len() { "…" } else { "" })
+}

@@ -1,0 +1,144 @@
+//! Opens a store, and hands out its readers and its writer.
+
+use std::fs::OpenOptions;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::Semaphore;
+
+use crate::writer::{self, Job};
+use crate::{Pending, Result, StoreError, schema};
+
+const READERS: usize = 8;
+const CACHED_STATEMENTS: usize = 64;
+
+/// A cheap handle. The last one to be dropped finishes the queued writes and closes the file.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    idle_readers: Mutex<Vec<Connection>>,
+    reader_slots: Semaphore,
+    failures: Arc<AtomicU64>,
+    writer: Option<(mpsc::Sender<Box<dyn Job>>, JoinHandle<()>)>,
+}
+
+/// One consistent snapshot of the store.
+pub struct Reader<'a> {
+    pub(crate) db: &'a Connection,
+}
+
+/// One atomic change. It can read too, and sees its own writes.
+pub struct Writer<'a>(Reader<'a>);
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(db: &'a Connection) -> Self {
+        Self(Reader { db })
+    }
+}
+
+impl<'a> Deref for Writer<'a> {
+    type Target = Reader<'a>;
+
+    fn deref(&self) -> &Reader<'a> {
+        &self.0
+    }
+}
+
+impl Store {
+    /// Opens or creates the file, readable by its owner only. Its folder must exist.
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            if !path.exists() {
+                let mut options = OpenOptions::new();
+                #[cfg(unix)]
+                std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+                options.create(true).append(true).open(path)?;
+            }
+            Self::start(path.to_owned())
+        };
+        open().map_err(|cause| StoreError::Open { path: path.to_owned(), cause: Box::new(cause) })
+    }
+
+    /// A store in memory, for work on a file that should leave nothing behind.
+    pub fn in_memory() -> Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self::start(format!("file:/scratch-{}?vfs=memdb", NEXT.fetch_add(1, Ordering::Relaxed)).into())
+    }
+
+    fn start(path: PathBuf) -> Result<Self> {
+        let mut db = connect(&path)?;
+        schema::prepare(&mut db)?;
+        let (sender, queue) = mpsc::channel();
+        let failures = Arc::new(AtomicU64::new(0));
+        let counter = failures.clone();
+        let thread = thread::Builder::new().name("store-writer".into()).spawn(|| writer::run(db, queue, counter))?;
+        Ok(Self(Arc::new(Shared {
+            path,
+            idle_readers: Mutex::default(),
+            reader_slots: Semaphore::new(READERS),
+            failures,
+            writer: Some((sender, thread)),
+        })))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// Reads what has been committed, off the runtime's threads.
+    pub async fn read<T: Send + 'static>(&self, work: impl FnOnce(&Reader) -> Result<T> + Send + 'static) -> Result<T> {
+        let _slot = self.0.reader_slots.acquire().await;
+        let shared = self.0.clone();
+        let read = move || {
+            let idle = shared.idle_readers.lock().pop();
+            let mut db = idle.map_or_else(|| connect(&shared.path), Ok)?;
+            let value = work(&Reader { db: &*db.transaction()? });
+            shared.idle_readers.lock().push(db);
+            value
+        };
+        tokio::task::spawn_blocking(read).await.unwrap_or(Err(StoreError::Closed))
+    }
+
+    /// Queues a change at once, after all those queued before it.
+    pub fn write<T: Send + 'static>(&self, work: impl FnOnce(&Writer) -> Result<T> + Send + 'static) -> Pending<T> {
+        let (job, pending) = writer::job(work);
+        if let Some((queue, _)) = &self.0.writer {
+            let _ = queue.send(job);
+        }
+        pending
+    }
+
+    /// Waits until reads see every change queued so far.
+    pub async fn settled(&self) {
+        let _ = self.write(|_| Ok(())).await;
+    }
+
+    /// How many writes have failed. When it changes, a cache that ran ahead of the store is wrong.
+    pub fn failures(&self) -> u64 {
+        self.0.failures.load(Ordering::SeqCst)
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let db = Connection::open(path)?;
+    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    Ok(db)
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // The writer closes last, which folds the WAL into the database.
+        self.idle_readers.get_mut().clear();
+        if let Some((queue, thread)) = self.writer.take() {
+            drop(queue);
+            let _ = thread.join();
+        }
+    }
+}
