@@ -12,7 +12,7 @@ pub struct Compaction {
     pub summary: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_kept_entry_id: Option<EntryId>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::message::any_count")]
     pub tokens_before: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens_after: Option<u32>,

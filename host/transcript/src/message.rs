@@ -154,12 +154,21 @@ pub enum StopReason {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Usage {
+    #[serde(deserialize_with = "any_count")]
     pub input: u32,
+    #[serde(deserialize_with = "any_count")]
     pub output: u32,
+    #[serde(deserialize_with = "any_count")]
     pub cache_read: u32,
+    #[serde(deserialize_with = "any_count")]
     pub cache_write: u32,
     #[serde(flatten)]
     pub extra: Extra,
+}
+
+/// JavaScript writes a count that went wrong as `null` or a fraction, which must not cost the entry.
+pub(crate) fn any_count<'de, D: Deserializer<'de>>(count: D) -> Result<u32, D::Error> {
+    Ok(Value::deserialize(count)?.as_f64().unwrap_or_default() as u32)
 }
 
 impl Usage {

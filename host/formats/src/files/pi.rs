@@ -119,9 +119,9 @@ impl Decoder {
                     self.take_header(record, warnings);
                     return None;
                 }
-                Some(kind) if SPEAKING_TYPES.contains(&kind) => warnings.add(
+                Some(kind) if SPEAKING_TYPES.contains(&kind) || fields.contains_key("message") => warnings.add(
                     record.line,
-                    format_args!("this {kind} has a missing or unexpected field; it is kept, but no model sees it"),
+                    format_args!("this {kind:?} entry is of no known shape; it is kept, but no model sees it"),
                 ),
                 Some(_) => {}
                 None => {

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use tersely_formats::files::{self, Format, PiReader, ReadError, Reading};
 use tersely_transcript::{Entry, View};
 
-use crate::{branch, jsonl, originals, read, seeded, warned_lines};
+use crate::{branch, jsonl, messages, originals, read, seeded, warned_lines};
 
 pub fn header() -> Value {
     json!({ "type": "session", "version": 3, "id": "s", "timestamp": "2026-01-01T00:00:00.000Z", "cwd": "/w" })
@@ -86,6 +86,23 @@ fn a_message_of_an_unknown_shape_is_kept_and_reported() {
     assert_eq!(warned_lines(&reading), [3]);
     assert_eq!(branch(&reading), ["person: one", "person: two"]);
     assert_eq!(values(&written(&reading)), lines);
+}
+
+#[test]
+fn a_message_under_another_type_is_reported() {
+    let mut odd = says("a", None, "one");
+    odd["type"] = "Message".into();
+    assert_eq!(warned_lines(&read(jsonl(&[header(), odd]))), [2]);
+}
+
+#[test]
+fn an_odd_count_does_not_cost_its_entry() {
+    let usage = json!({ "input": 12.0, "output": null, "cacheRead": -1, "cacheWrite": "n/a" });
+    let reply = json!({ "type": "message", "message": { "role": "assistant", "content": "hi", "usage": usage } });
+    let reading =
+        read(jsonl(&[header(), reply, json!({ "type": "compaction", "summary": "S", "tokensBefore": null })]));
+    assert_eq!(branch(&reading), ["assistant: hi", "compaction: S"]);
+    assert_eq!(messages(&reading)[0].usage.as_ref().unwrap().prompt(), 12);
 }
 
 #[test]
