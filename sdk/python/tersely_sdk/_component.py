@@ -4,7 +4,6 @@ import functools
 import importlib
 import io
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -15,9 +14,9 @@ from wit_world.imports import types
 
 from . import _imports, _plugin, _snapshot
 from ._bindings import ERRORS, Imports, checked, optional, string
+from ._report import report
 from ._types import Cancel, Compacted, CustomMessage, Level, Plan, Proceed, Session, Summary, Supply
 
-MOST_FRAMES = 20
 EVENTS = {
     "Event_SessionStart": "on_session_start",
     "Event_BeforePromptBuild": "on_before_prompt_build",
@@ -71,11 +70,9 @@ def _lower_error(error: BaseException) -> Any:
     for case, kind in ERRORS.items():
         if isinstance(error, kind):
             return case(string(str(error)))
-    report = traceback.TracebackException.from_exception(error, limit=-MOST_FRAMES)
-    report.stack[:] = [frame for frame in report.stack if Path(frame.filename).parent != Path(__file__).parent]
-    lines = "".join(report.format()).replace(f'File "{project}/', 'File "')
+    cause, text = f"{type(error).__name__}: {error}", report(error, project)
     # The cause comes first too, so that it survives where only one line is shown.
-    return types.Error_Failed(string(f"{type(error).__name__}: {error}\n{lines if report.stack else ''}".rstrip()))
+    return types.Error_Failed(string(text if text == cause else f"{cause}\n{text}"))
 
 
 def _export(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,5 +4,10 @@ import sys
 from pathlib import Path
 
 from ._plugin import load
+from ._report import report
 
-Path(sys.argv[1]).write_text(" ".join(sorted(load().exports())))
+try:
+    exports = load().exports()
+except Exception as error:
+    sys.exit(report(error, Path.cwd()))
+Path(sys.argv[1]).write_text(" ".join(sorted(exports)))

@@ -26,8 +26,8 @@ def prepare(project: Path) -> None:
             # With no modification time, linecache never looks for the file again.
             linecache.cache[path] = (0, None, lines, path)
             for name in _imports(ast.parse("".join(lines))):
-                # An optional import may be missing, and `from a import b` may name no module.
-                with contextlib.suppress(ImportError):
+                # The import may be one that never runs, and `from a import b` may name no module.
+                with contextlib.suppress(Exception):
                     importlib.import_module(name, module.__package__)
 
 
