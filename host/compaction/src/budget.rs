@@ -18,8 +18,7 @@ pub struct Limits {
 impl Limits {
     /// `max_output` is what the request asks for, if it says.
     pub fn of_window(window: u32, max_output: Option<u32>, settings: &CompactionSettings) -> Self {
-        // A client that asks for the whole window as output must still be able to say hello.
-        let output = max_output.unwrap_or((window / 8).min(MAX_RESERVE / 2)).min(window / 2);
+        let output = Self::output(window, max_output);
         // Counts are estimates; this margin spares most requests a refusal.
         let fits = window - output - window / 50;
         let reserve = settings.reserve_tokens.unwrap_or((window / 4).min(MAX_RESERVE));
@@ -27,6 +26,11 @@ impl Limits {
         // The gap up to `fits` is what the conversation may use while the compaction runs.
         let by_default = (window - reserve).min(fits - fits / 12);
         Self { fits, threshold: settings.threshold.map_or(by_default, |set| set.of(window).min(fits)) }
+    }
+
+    /// The room set aside for the reply. A client that asks for the whole window can still say hello.
+    pub fn output(window: u32, asked: Option<u32>) -> u32 {
+        asked.unwrap_or((window / 8).min(MAX_RESERVE / 2)).min(window / 2)
     }
 
     /// For a caller that has already set aside the room for its reply.

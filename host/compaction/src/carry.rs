@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tersely_transcript::{Body, Entry, Live, Marker, Origin};
+use tersely_transcript::{Body, Entry, Live, Marker, Origin, Role};
 
 use crate::cut::is;
 
@@ -24,7 +24,7 @@ impl Carried {
     pub fn of(live: &Live, cut: usize, leading: Option<usize>, room: u32) -> Self {
         let covered: Vec<_> = live.carried.iter().chain(&live.tail[..cut]).collect();
         let messages: Vec<_> = covered.iter().copied().filter(|entry| entry.outgoing().is_some()).collect();
-        let opening = || messages.iter().take_while(|entry| is(entry, |m| m.origin() == Origin::Harness)).count();
+        let opening = || messages.iter().take_while(|entry| is_preamble(entry)).count();
         let (first, later) = messages.split_at(leading.unwrap_or_else(opening).min(messages.len()));
 
         let is_instruction = |entry: &&Arc<Entry>| is(entry, |message| message.is_instruction());
@@ -61,6 +61,15 @@ impl Carried {
     pub fn tokens(&self) -> u32 {
         self.entries.iter().map(|entry| entry.tokens()).sum()
     }
+}
+
+/// A summary that a transcript opens with is history, though a harness wrote it.
+fn is_preamble(entry: &Entry) -> bool {
+    is(entry, |message| message.origin() == Origin::Harness) && inherited_summary(entry).is_none()
+}
+
+pub(crate) fn inherited_summary(entry: &Entry) -> Option<&str> {
+    entry.message().filter(|message| message.role == Role::CompactionSummary).map(|message| message.field("summary"))
 }
 
 fn content(entry: &Entry) -> String {

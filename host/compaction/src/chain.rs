@@ -25,8 +25,8 @@ pub struct Cast<'a> {
     pub provider: Option<&'a dyn Provider>,
     pub model: Option<&'a dyn Model>,
     pub digest: &'a dyn Provider,
-    /// The caller has waited long enough: go straight to the stand-ins.
-    pub hurry: bool,
+    /// Set when the caller has waited long enough: go straight to the stand-ins, after these attempts.
+    pub after: Option<Vec<Attempt>>,
 }
 
 #[derive(Debug, Clone)]
@@ -57,7 +57,13 @@ pub enum Halt {
 }
 
 pub async fn compact(plan: Plan, cast: &Cast<'_>) -> Outcome {
-    let mut run = Run { brief: plan.brief(), plan, attempts: Vec::new(), pins: Vec::new(), started: Instant::now() };
+    let mut run = Run {
+        brief: plan.brief(),
+        plan,
+        attempts: cast.after.clone().unwrap_or_default(),
+        pins: Vec::new(),
+        started: Instant::now(),
+    };
     let draft = run.draft(cast).await;
     Outcome { draft, attempts: run.attempts, pins: run.pins }
 }
@@ -165,7 +171,7 @@ impl Run {
         if chosen.is_empty() {
             chosen.push(cast.digest);
         }
-        for provider in chosen.into_iter().filter(|provider| !cast.hurry || provider.id() == DIGEST) {
+        for provider in chosen.into_iter().filter(|provider| cast.after.is_none() || provider.id() == DIGEST) {
             if let Some(summary) = self.ask(provider).await {
                 return Ok(Account { summary, author: provider.id().into(), stand_in: false });
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tersely_transcript::{Entry, EntryId, Live, Reason, Role, View};
 
-use crate::carry::Carried;
+use crate::carry::{Carried, inherited_summary};
 use crate::cut::{Cuts, is, starts_turn};
 use crate::record::Record;
 use crate::{Brief, Budget, CompactionSettings, IdentifierPolicy, SessionInfo};
@@ -157,10 +157,14 @@ impl Plan {
 
     pub(crate) fn brief(&self) -> Brief {
         let Request { settings, budget, focus, .. } = &self.request;
-        let (entries, previous_summary) = match &self.redo {
+        let (mut entries, mut previous_summary) = match &self.redo {
             Some(redo) => ([&redo.entries[..], &self.entries].concat(), redo.previous_summary.clone()),
             None => (self.entries.clone(), self.live.summary().map(|last| last.account().to_owned())),
         };
+        if let Some(inherited) = entries.first().and_then(|first| inherited_summary(first)) {
+            previous_summary = Some(inherited.to_owned());
+            entries.remove(0);
+        }
         let next = self.kept().iter().find_map(|entry| entry.outgoing());
         let is_split = next.is_some_and(|message| message.role != Role::User);
         let last_reply =

@@ -14,6 +14,7 @@ const PAGE_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone)]
 pub struct TranscriptInfo {
+    pub key: String,
     pub header: Header,
     pub leaf: Option<EntryId>,
     pub entries: u32,
@@ -43,9 +44,9 @@ impl<'a> Reader<'a> {
 
 impl TranscriptTree<'_> {
     pub fn info(&self) -> Result<TranscriptInfo> {
-        let mut select = self.db.prepare_cached("SELECT header, leaf, entries FROM transcripts WHERE id = ?")?;
-        let (header, leaf, entries): (String, _, _) = select.query_row([self.number], |row| row.try_into())?;
-        Ok(TranscriptInfo { header: serde_json::from_str(&header)?, leaf, entries })
+        let mut select = self.db.prepare_cached("SELECT key, header, leaf, entries FROM transcripts WHERE id = ?")?;
+        let (key, header, leaf, entries): (_, String, _, _) = select.query_row([self.number], |row| row.try_into())?;
+        Ok(TranscriptInfo { key, header: serde_json::from_str(&header)?, leaf, entries })
     }
 
     pub fn contains(&self, id: &str) -> Result<bool> {
@@ -120,7 +121,8 @@ impl TranscriptTree<'_> {
 
     /// The first `limit` children of an entry.
     pub fn children(&self, id: &str, limit: u32) -> Result<Vec<Arc<Entry>>> {
-        let sql = "SELECT json FROM entries INDEXED BY entries_by_parent WHERE transcript = ? AND parent_id = ? LIMIT ?";
+        let sql =
+            "SELECT json FROM entries INDEXED BY entries_by_parent WHERE transcript = ? AND parent_id = ? LIMIT ?";
         self.select(sql, params![self.number, id, limit])
     }
 

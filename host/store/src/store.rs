@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
-use crate::writer::{self, Job};
+use crate::writer::{self, Job, Progress};
 use crate::{Pending, Result, StoreError, schema};
 
 const READERS: usize = 8;
@@ -25,7 +25,7 @@ struct Shared {
     path: PathBuf,
     idle_readers: Mutex<Vec<Connection>>,
     reader_slots: Semaphore,
-    failures: Arc<AtomicU64>,
+    progress: Arc<Progress>,
     writer: Option<(mpsc::Sender<Box<dyn Job>>, JoinHandle<()>)>,
 }
 
@@ -76,14 +76,14 @@ impl Store {
         let mut db = connect(&path)?;
         schema::prepare(&mut db)?;
         let (sender, queue) = mpsc::channel();
-        let failures = Arc::new(AtomicU64::new(0));
-        let counter = failures.clone();
-        let thread = thread::Builder::new().name("store-writer".into()).spawn(|| writer::run(db, queue, counter))?;
+        let progress = Arc::new(Progress::default());
+        let shared = progress.clone();
+        let thread = thread::Builder::new().name("store-writer".into()).spawn(|| writer::run(db, queue, shared))?;
         Ok(Self(Arc::new(Shared {
             path,
             idle_readers: Mutex::default(),
             reader_slots: Semaphore::new(READERS),
-            failures,
+            progress,
             writer: Some((sender, thread)),
         })))
     }
@@ -109,20 +109,34 @@ impl Store {
     /// Queues a change at once, after all those queued before it.
     pub fn write<T: Send + 'static>(&self, work: impl FnOnce(&Writer) -> Result<T> + Send + 'static) -> Pending<T> {
         let (job, pending) = writer::job(work);
-        if let Some((queue, _)) = &self.0.writer {
-            let _ = queue.send(job);
-        }
+        self.queue(job);
         pending
+    }
+
+    /// Calls `then` on the writer's thread, once reads see every change queued so far.
+    pub fn after_writes(&self, then: impl FnOnce() + Send + 'static) {
+        self.queue(Box::new(writer::Barrier(then)));
     }
 
     /// Waits until reads see every change queued so far.
     pub async fn settled(&self) {
-        let _ = self.write(|_| Ok(())).await;
+        if self.0.progress.queued.load(Ordering::SeqCst) > 0 {
+            let (done, waiting) = tokio::sync::oneshot::channel();
+            self.after_writes(|| _ = done.send(()));
+            let _ = waiting.await;
+        }
+    }
+
+    fn queue(&self, job: Box<dyn Job>) {
+        if let Some((queue, _)) = &self.0.writer {
+            self.0.progress.queued.fetch_add(1, Ordering::SeqCst);
+            let _ = queue.send(job);
+        }
     }
 
     /// How many writes have failed. When it changes, a cache that ran ahead of the store is wrong.
     pub fn failures(&self) -> u64 {
-        self.0.failures.load(Ordering::SeqCst)
+        self.0.progress.failures.load(Ordering::SeqCst)
     }
 }
 

@@ -48,6 +48,26 @@ impl<F: FnOnce(&Writer) -> Result<T> + Send, T: Send> Job for Write<F, T> {
     }
 }
 
+/// Writes nothing, and is told when the writes before it are done.
+pub(crate) struct Barrier<F>(pub F);
+
+impl<F: FnOnce() + Send> Job for Barrier<F> {
+    fn run(&mut self, _: &Writer) -> Result<()> {
+        Ok(())
+    }
+
+    fn settle(self: Box<Self>, _: Result<()>) {
+        (self.0)();
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// Jobs that have not been committed yet.
+    pub queued: AtomicU64,
+    pub failures: AtomicU64,
+}
+
 pub(crate) fn job<T: Send + 'static>(
     work: impl FnOnce(&Writer) -> Result<T> + Send + 'static,
 ) -> (Box<dyn Job>, Pending<T>) {
@@ -56,17 +76,16 @@ pub(crate) fn job<T: Send + 'static>(
 }
 
 /// Runs until every sender is gone.
-pub(crate) fn run(mut db: Connection, queue: mpsc::Receiver<Box<dyn Job>>, failures: Arc<AtomicU64>) {
+pub(crate) fn run(mut db: Connection, queue: mpsc::Receiver<Box<dyn Job>>, progress: Arc<Progress>) {
     while let Ok(first) = queue.recv() {
         let mut batch: Vec<_> = std::iter::once(first).chain(queue.try_iter().take(BATCH - 1)).collect();
         let outcomes = commit(&mut db, &mut batch).unwrap_or_else(|error| vec![Err(error); batch.len()]);
-        for (job, outcome) in batch.into_iter().zip(outcomes) {
-            if let Err(error) = &outcome {
-                tracing::warn!(%error, "a write to the store failed");
-                failures.fetch_add(1, Ordering::SeqCst);
-            }
-            job.settle(outcome);
+        for error in outcomes.iter().filter_map(|outcome| outcome.as_ref().err()) {
+            tracing::warn!(%error, "a write to the store failed");
+            progress.failures.fetch_add(1, Ordering::SeqCst);
         }
+        progress.queued.fetch_sub(batch.len() as u64, Ordering::SeqCst);
+        batch.into_iter().zip(outcomes).for_each(|(job, outcome)| job.settle(outcome));
     }
 }
 

@@ -1,29 +1,78 @@
-//! The bundled provider that needs no model.
+//! The bundled provider that needs no model: an account of what was asked, tried and concluded.
+//!
+//! The account is a list of lines, each marked with its kind, so the next compaction can read it
+//! back and thin it further without rewording anything. Tersely's record follows it, and holds
+//! the user's exact words, the files and the names.
 
-use tersely_sdk::{Origin, Plan, Provider, Result, Summary, count_tokens};
+mod line;
+mod observe;
+mod select;
+
+use tersely_sdk::{Plan, Provider, Result, Summary};
 
 struct Digest;
 
 impl Provider for Digest {
     fn summarize(plan: Plan) -> Result<Summary> {
-        let said = plan.entries.iter().filter_map(|entry| {
-            let speaker = match entry.origin {
-                Origin::Person => "User",
-                Origin::Model => "Agent",
-                Origin::Harness | Origin::Tool => return None,
-            };
-            let line: String = entry.text.trim().lines().next()?.chars().take(200).collect();
-            Some(format!("- {speaker}: {line}\n"))
-        });
-        let earlier = plan.previous_summary.iter().flat_map(|text| text.lines()).map(|line| format!("{line}\n"));
-        let mut spent = 0;
-        let fits = |line: &String| {
-            spent += count_tokens(line);
-            spent <= plan.token_budget
-        };
-        let newest: Vec<_> = earlier.chain(said).rev().take_while(fits).collect();
-        Ok(newest.into_iter().rev().collect::<String>().into())
+        let mut account = line::Account::parse(plan.previous_summary.as_deref().unwrap_or_default());
+        account.lines.extend(observe::lines(&plan.entries));
+        Ok(select::within(account, plan.token_budget).to_string().into())
     }
 }
 
 tersely_sdk::export!(Digest: Provider);
+
+#[cfg(test)]
+mod tests {
+    use tersely_sdk::testing::{assistant, call, json, plan, result, user};
+    use tersely_sdk::{Entry, Provider, count_tokens};
+
+    fn digest(entries: Vec<Entry>, previous: Option<String>, token_budget: u32) -> String {
+        let plan = tersely_sdk::Plan { previous_summary: previous, token_budget, ..plan(entries) };
+        super::Digest::summarize(plan).unwrap().text
+    }
+
+    fn turn(number: usize) -> Vec<Entry> {
+        vec![
+            user(&format!("Please fix bug {number}.")),
+            call("a", "bash", json!({ "command": format!("make test{number}") })),
+            Entry { is_error: true, ..result("a", "boom") },
+            assistant(&format!("Bug {number} is fixed.\n\nIt was an off-by-one.")),
+        ]
+    }
+
+    #[test]
+    fn tells_what_was_asked_tried_and_concluded() {
+        let text = digest(turn(1), None, 500);
+        for expected in ["Please fix bug 1.", "bash make test1 (failed)", "Answer: Bug 1 is fixed.", "off-by-one"] {
+            assert!(text.contains(expected), "{expected} in {text}");
+        }
+    }
+
+    #[test]
+    fn two_compactions_give_the_same_account_as_one() {
+        let first = digest(turn(1), None, 500);
+        let at_once = digest([turn(1), turn(2)].concat(), None, 500);
+        // Each plan numbers its entries from one.
+        assert_eq!(digest(turn(2), Some(first), 500), at_once.replace("[e5]", "[e1]"));
+    }
+
+    #[test]
+    fn keeps_the_newest_within_any_budget_and_counts_the_rest() {
+        for budget in [20, 60, 150, 400, 1000] {
+            let text = (0..60).fold(None, |previous, number| Some(digest(turn(number), previous, budget))).unwrap();
+            assert!(!text.is_empty() && count_tokens(&text) <= budget, "{budget}: {text}");
+            let shown = text.matches("Asked").count();
+            assert!(
+                budget < 150 || text.contains("Bug 59") && text.contains(&format!("({} other", 60 - shown)),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn carries_on_from_another_providers_summary() {
+        let text = digest(turn(1), Some("## Decisions\n- Use Postgres.".into()), 500);
+        assert!(digest(turn(2), Some(text), 500).contains("Use Postgres."));
+    }
+}

@@ -1,0 +1,118 @@
+//! Calls the session API: the daemon's if one is running, or else the same routes in this process.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use axum::Router;
+use axum::body::Body;
+use axum::http::{Method, Request, header};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tersely_gateway::config::Config;
+use tersely_gateway::{Gateway, GatewayError, Home, HomeLock, Role};
+use tersely_server::ErrorBody;
+use tower::ServiceExt;
+
+use crate::output::hinted;
+
+/// How long to wait for another command to let go of the state folder, or for a daemon to be ready.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(20);
+
+pub struct Client {
+    token: String,
+    transport: Transport,
+}
+
+enum Transport {
+    Daemon(SocketAddr, Box<legacy::Client<HttpConnector, Body>>),
+    InProcess(Arc<Gateway>, Router),
+}
+
+pub enum Owner {
+    Us(HomeLock),
+    Daemon(SocketAddr),
+}
+
+/// Takes the state folder, or finds the daemon that has it.
+pub async fn claim(home: &Home) -> Result<Owner> {
+    let started = Instant::now();
+    loop {
+        match (home.lock(), home.address()) {
+            (Err(GatewayError::Locked(_)), Some(address)) => return Ok(Owner::Daemon(address)),
+            (Err(GatewayError::Locked(_)), None) if started.elapsed() < PATIENCE => tokio::time::sleep(RETRY).await,
+            (lock, _) => return Ok(Owner::Us(lock?)),
+        }
+    }
+}
+
+/// For a part of a path or a query.
+pub fn escape(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+impl Client {
+    /// Runs `work` with a client, and then waits for whatever it wrote in this process.
+    pub async fn with<T>(home: Home, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
+        let transport = match claim(&home).await? {
+            Owner::Daemon(address) => {
+                Transport::Daemon(address, legacy::Client::builder(TokioExecutor::new()).build_http().into())
+            }
+            Owner::Us(lock) => {
+                let gateway = Gateway::open(home.clone(), Config::load(&home)?, Role::Command(lock)).await?;
+                Transport::InProcess(gateway.clone(), tersely_server::router(gateway))
+            }
+        };
+        let client = Self { token: home.token()?, transport };
+        let done = work(&client).await;
+        if let Transport::InProcess(gateway, _) = client.transport {
+            gateway.shutdown().await;
+        }
+        done
+    }
+
+    /// The daemon's address, if one is running.
+    pub fn daemon(&self) -> Option<SocketAddr> {
+        match self.transport {
+            Transport::Daemon(address, _) => Some(address),
+            Transport::InProcess(..) => None,
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        json(self.send(Method::GET, path, Body::empty()).await?).await
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: &impl Serialize) -> Result<T> {
+        json(self.send(method, path, serde_json::to_vec(body)?.into()).await?).await
+    }
+
+    /// The body of a successful answer, unread.
+    pub async fn send(&self, method: Method, path: &str, body: Body) -> Result<Body> {
+        let request = Request::builder().method(method).header(header::AUTHORIZATION, format!("Bearer {}", self.token));
+        let response = match &self.transport {
+            Transport::InProcess(_, router) => {
+                router.clone().oneshot(request.header(header::HOST, "localhost").uri(path).body(body)?).await?
+            }
+            Transport::Daemon(address, http) => {
+                let answer = http.request(request.uri(format!("http://{address}{path}")).body(body)?).await;
+                let gone =
+                    |cause| hinted(format!("the daemon at {address} does not answer: {cause}"), "see `tersely logs`");
+                answer.map_err(gone)?.map(Body::new)
+            }
+        };
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        Err(json::<ErrorBody>(response.into_body()).await?.error.into())
+    }
+}
+
+async fn json<T: DeserializeOwned>(body: Body) -> Result<T> {
+    Ok(serde_json::from_slice(&axum::body::to_bytes(body, usize::MAX).await?)?)
+}

@@ -1,0 +1,83 @@
+//! `tersely serve`.
+
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Result;
+use tersely_gateway::config::Config;
+use tersely_gateway::{Gateway, Home, HomeLock, Role};
+use tokio::net::TcpListener;
+
+use crate::client::{Owner, claim};
+use crate::logs;
+use crate::output::hinted;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The port, in place of `gateway.port` (7433); 0 takes any free one
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+pub async fn run(args: Args, home: Home) -> Result<()> {
+    let lock = match claim(&home).await? {
+        Owner::Us(lock) => lock,
+        Owner::Daemon(address) => {
+            let problem = format!("a daemon is already running on {} at http://{address}", home.path().display());
+            return Err(hinted(problem, "use that one, stop it, or set TERSELY_HOME to another folder"));
+        }
+    };
+    logs::to_file_and_stderr(&home)?;
+    let stop = stop_signal()?;
+    let (gateway, listener, address) = start(home, lock, args.port).await?;
+    tracing::info!("listening on http://{address}; the token is in {}", gateway.home().path().join("token").display());
+    let stopping = gateway.clone();
+    tokio::spawn(async move {
+        stop.await;
+        stopping.stop();
+    });
+    tersely_server::serve(gateway, listener).await?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Opens the gateway and its port, and tells other commands where to find it.
+pub async fn start(home: Home, lock: HomeLock, port: Option<u16>) -> Result<(Arc<Gateway>, TcpListener, SocketAddr)> {
+    let config = Config::load(&home)?;
+    let wanted = SocketAddr::new(config.gateway.bind, port.unwrap_or(config.gateway.port));
+    let gateway = Gateway::open(home, config, Role::Daemon(lock)).await?;
+    let listener = TcpListener::bind(wanted).await.map_err(|cause| match cause.kind() {
+        ErrorKind::AddrInUse => {
+            hinted(format!("port {} is already in use", wanted.port()), "choose another with --port")
+        }
+        _ => hinted(
+            format!("cannot listen on {wanted}: {cause}"),
+            "check `gateway.bind`, or choose another port with --port",
+        ),
+    })?;
+    let mut address = listener.local_addr()?;
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    gateway.home().announce(address)?;
+    Ok((gateway, listener, address))
+}
+
+/// Listens from now on, so that a signal during start-up is not lost.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

@@ -1,0 +1,95 @@
+//! The summary model as the engine and plugins see it: one name for a chain of fallbacks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tersely_compaction::{Completion, Failure, Model, ModelFailure, Prompt};
+use tersely_formats::wire::{ErrorClass, Request, ThinkingLevel};
+use tersely_models::{Models, Target};
+use tersely_transcript::{Calibration, Message, Role, StopReason, tokens};
+
+use crate::setting::Setting;
+
+/// Small enough for most local models; a refusal lowers it further.
+const ASSUMED_WINDOW: u32 = 16_000;
+
+pub(crate) struct SummaryModel {
+    models: Arc<Models>,
+    targets: Vec<Target>,
+    window: u32,
+    max_output: u32,
+    thinking: Option<ThinkingLevel>,
+    timeout: Duration,
+}
+
+impl SummaryModel {
+    /// None if there is no target.
+    pub async fn new(setting: &Setting, targets: Vec<Target>) -> Option<Arc<Self>> {
+        let limits = setting.models.limits(targets.first()?).await;
+        Some(Arc::new(Self {
+            models: setting.models.clone(),
+            targets,
+            window: limits.window.unwrap_or(ASSUMED_WINDOW),
+            max_output: limits.max_output.unwrap_or(u32::MAX),
+            thinking: setting.compaction.thinking_level.as_ref().and_then(|level| level.parse().ok()),
+            timeout: Duration::from_secs(setting.compaction.timeout_seconds),
+        }))
+    }
+
+    async fn ask(&self, target: &Target, prompt: &Prompt) -> Result<Completion, ModelFailure> {
+        let system = Some(&prompt.system).filter(|text| !text.trim().is_empty());
+        let system = system.map(|text| Message::new(Role::System, text.clone()));
+        let messages: Vec<_> = system.into_iter().chain([Message::user(&prompt.user)]).map(Arc::new).collect();
+        let estimate = messages.iter().map(|message| tokens::of_message(message)).sum();
+        let request =
+            Request { messages, max_tokens: Some(prompt.max_tokens), thinking: self.thinking, ..Request::default() };
+
+        let answer = tokio::time::timeout(self.timeout, self.models.complete(target, request, &mut |_| ())).await;
+        let late = Failure::new(format!("{} gave no answer in {} s", target.name(), self.timeout.as_secs()))
+            .with_hint("raise `agents.defaults.compaction.timeoutSeconds`, or use a faster summary model");
+        let reply = answer.map_err(|_| ModelFailure::Other(late))?.map_err(|error| match error.refusal() {
+            Some(refusal) if matches!(refusal.class, ErrorClass::ContextOverflow | ErrorClass::PayloadTooLarge) => {
+                refusal.limit.inspect(|&window| self.models.learn_window(target, window));
+                ModelFailure::TooLong { window: refusal.limit }
+            }
+            _ => ModelFailure::Other(Failure::new(error.to_string()).with_hint(error.hint())),
+        })?;
+
+        let usage = reply.usage.clone().unwrap_or_default();
+        if Calibration::looks_truncated(estimate, usage.prompt()) {
+            return Err(ModelFailure::TooLong { window: Some(usage.prompt()) });
+        }
+        if reply.calls().next().is_some() || reply.was_cut_off() {
+            return Err(ModelFailure::Other(Failure::new(format!("{} did not answer with a summary", target.name()))));
+        }
+        Ok(Completion {
+            text: reply.text().into_owned(),
+            input_tokens: usage.prompt(),
+            output_tokens: usage.output,
+            cut_off: reply.stop_reason == Some(StopReason::Length),
+        })
+    }
+}
+
+#[async_trait]
+impl Model for SummaryModel {
+    fn window(&self) -> u32 {
+        self.window
+    }
+
+    fn max_output(&self) -> u32 {
+        self.max_output
+    }
+
+    async fn complete(&self, prompt: Prompt) -> Result<Completion, ModelFailure> {
+        let mut first_failure = None;
+        for target in &self.targets {
+            match self.ask(target, &prompt).await {
+                Err(failure @ ModelFailure::Other(_)) => _ = first_failure.get_or_insert(failure),
+                answer => return answer,
+            }
+        }
+        Err(first_failure.unwrap_or(ModelFailure::Other(Failure::new("there is no summary model"))))
+    }
+}

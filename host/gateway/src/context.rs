@@ -1,0 +1,267 @@
+//! Prepares a context that fits. Files, the session API, turns and the proxy all come through here.
+//!
+//! Whatever changes a request is stored first and replayed after, so that between compactions
+//! each request extends the last and the provider's prompt cache stays warm.
+
+use std::sync::Arc;
+
+use tersely_compaction::trimming::{self, Trims};
+use tersely_compaction::{Budget, Halt, Skip};
+use tersely_formats::wire::Tool;
+use tersely_transcript::{Block, Entry, Live, Marker, Message, Part, Reason, Role, View, tokens};
+use tokio::time::Instant;
+
+use crate::branch::Branch;
+use crate::compact::{Ending, MAX_WAIT};
+use crate::config::PruningMode;
+use crate::setting::Setting;
+use crate::{CompactionResult, Gateway, GatewayError, Result, SessionKey};
+
+/// Each pass must shrink the context, so this only bounds the unforeseen.
+const MAX_PASSES: usize = 4;
+/// Images are budgeted apart from tokens: providers refuse bodies of 20 to 32 MB.
+const MAX_MEDIA_BYTES: usize = 18 << 20;
+
+#[derive(Debug, Clone, Default)]
+pub struct ContextOptions {
+    pub model: Option<String>,
+    /// Bounds the whole context, system prompt and tools included, instead of the model's window.
+    pub budget: Option<u32>,
+    pub system: Option<String>,
+    pub tools: Vec<Tool>,
+    /// Show the context as it is: compact nothing and store nothing.
+    pub peek: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Context {
+    /// With the system prompt first, if one was given.
+    pub parts: Vec<Part>,
+    pub tokens: u32,
+    pub window: Option<u32>,
+    pub threshold: Option<u32>,
+    /// The last compaction that the request had to wait for.
+    pub compaction: Option<CompactionResult>,
+}
+
+impl Context {
+    pub fn messages(&self) -> Vec<Arc<Message>> {
+        self.parts.iter().map(|part| part.message.clone()).collect()
+    }
+}
+
+pub(crate) struct Prepared {
+    pub live: Arc<Live>,
+    pub view: View,
+    pub budget: Budget,
+    pub waited_for: Option<CompactionResult>,
+}
+
+impl Prepared {
+    pub fn tokens(&self) -> u32 {
+        self.budget.count(self.view.tokens())
+    }
+
+    pub async fn as_it_is(branch: &Branch, setting: &Setting) -> Result<Self> {
+        let mut locked = branch.lock().await?;
+        let (live, budget) = (branch.live_in(&mut locked).await?, setting.budget(&locked.row));
+        drop(locked);
+        Ok(Self { view: View::of(&live), live, budget, waited_for: None })
+    }
+
+    /// Stores that requests change from here on, and returns the changed one.
+    pub async fn rewrite(self, branch: &Branch, setting: &Setting, trims: Trims) -> Result<Self> {
+        let compaction_id = self.live.compaction.as_ref().map(|entry| entry.id.clone());
+        branch.commit(vec![Entry::new(Marker::Rewrite { compaction_id, trims })], |_| ()).await?;
+        Ok(Self { waited_for: self.waited_for, ..Self::as_it_is(branch, setting).await? })
+    }
+
+    fn fits(&self) -> bool {
+        self.tokens() <= self.budget.limits.fits
+    }
+
+    fn media_bytes(&self) -> usize {
+        let bytes = |block: &Block| if let Block::Image { data, .. } = block { data.len() } else { 0 };
+        self.view.parts.iter().flat_map(|part| part.message.content.iter()).map(bytes).sum()
+    }
+}
+
+/// The estimate of a request's system prompt and tools.
+pub(crate) fn fixed_tokens(system: Option<&str>, tools: &[Tool]) -> u32 {
+    let system = system.map_or(0, |text| tokens::of_text(text) + tokens::PER_MESSAGE + 1);
+    tools.iter().map(Tool::tokens).fold(system, u32::saturating_add)
+}
+
+impl Gateway {
+    /// The messages for a caller's own request to a model, compacted first if they must be.
+    pub async fn context(self: &Arc<Self>, key: &SessionKey, options: ContextOptions) -> Result<Context> {
+        let branch = Branch::current(self.session(key).await?).await?;
+        let model = self.model_of(key, &branch.row().await?, options.model.as_deref())?;
+        let system = options.system.filter(|text| !text.trim().is_empty());
+        let mut setting = self.setting(key, model, fixed_tokens(system.as_deref(), &options.tools), None).await?;
+        if let Some(budget) = options.budget {
+            setting.within(budget);
+        }
+        let prepared = if options.peek {
+            Prepared::as_it_is(&branch, &setting).await?
+        } else {
+            let prepared = branch.abortable(self.prepare(&branch, &setting)).await?;
+            if setting.limits.is_some() && !prepared.fits() {
+                return Err(switched_off(&prepared));
+            }
+            let mut locked = branch.lock().await?;
+            if locked.row.context_tokens.replace(prepared.tokens()) != Some(prepared.tokens()) {
+                locked.row.context_window = options.budget.or(setting.window);
+                drop(locked.save(Vec::new()));
+            }
+            prepared
+        };
+        let system = system.map(|text| Part::made_up(Message::new(Role::System, text)));
+        Ok(Context {
+            tokens: prepared.tokens(),
+            window: setting.window,
+            threshold: setting.limits.map(|limits| limits.threshold),
+            parts: system.into_iter().chain(prepared.view.parts).collect(),
+            compaction: prepared.waited_for,
+        })
+    }
+
+    /// The branch's context, within the setting's limits unless compaction is switched off.
+    /// It waits only if it would not fit otherwise; short of that, compaction runs beside it.
+    pub(crate) async fn prepare(self: &Arc<Self>, branch: &Branch, setting: &Setting) -> Result<Prepared> {
+        let mut prepared = self.pruned(branch, setting).await?;
+        while prepared.media_bytes() > MAX_MEDIA_BYTES {
+            let trims = trimming::old_media(&prepared.live, &prepared.view);
+            if trims.is_empty() {
+                break;
+            }
+            prepared = prepared.rewrite(branch, setting, trims).await?;
+        }
+        if setting.compaction.enabled && setting.limits.is_some() && !prepared.fits() {
+            prepared = self.make_room(branch, setting, prepared).await?;
+        }
+        if prepared.view.has_stale_thinking {
+            prepared = prepared.rewrite(branch, setting, Trims::new()).await?;
+        }
+        self.anticipate(branch, setting, &prepared).await?;
+        Ok(prepared)
+    }
+
+    /// Starts what the context will soon need, and does not wait for it.
+    pub(crate) async fn anticipate(self: &Arc<Self>, branch: &Branch, setting: &Setting, now: &Prepared) -> Result<()> {
+        if !setting.compaction.enabled || !self.is_daemon() {
+            return Ok(());
+        }
+        let settings = &setting.compaction;
+        let bytes =
+            if settings.max_active_transcript_bytes.0 > 0 || setting.flushes_memory { bytes(&now.view) } else { 0 };
+        let threshold = setting.limits.map_or(u32::MAX, |limits| limits.threshold);
+        let reason = match () {
+            () if now.live.undone => None,
+            () if now.tokens() > threshold => Some(Reason::Threshold),
+            () => settings.max_active_transcript_bytes.is_reached_by(bytes).then_some(Reason::Bytes),
+        };
+        let flush_at = threshold - settings.memory_flush.soft_threshold_tokens.min(threshold / 4);
+        match reason {
+            Some(reason) => self.start_job(branch, setting, reason).await?,
+            None if now.tokens() >= flush_at
+                || settings.memory_flush.force_flush_transcript_bytes.is_reached_by(bytes) =>
+            {
+                drop(self.start_flush(branch, setting, &now.live).await?);
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Once the prompt cache has gone cold, trimming old tool results costs nothing.
+    async fn pruned(&self, branch: &Branch, setting: &Setting) -> Result<Prepared> {
+        let (prepared, pruning) = (Prepared::as_it_is(branch, setting).await?, &setting.agent.context_pruning);
+        let Some(window) = setting.window.filter(|_| pruning.mode == PruningMode::CacheTtl) else {
+            return Ok(prepared);
+        };
+        let last_request = branch.lock().await?.row.last_request_at.replace(self.now());
+        if last_request.is_none_or(|at| self.now() - at < pruning.ttl.0) {
+            return Ok(prepared);
+        }
+        let placeholder = pruning.hard_clear.enabled.then_some(pruning.hard_clear.placeholder.as_str());
+        let trims = trimming::prune(&prepared.live, &prepared.view, window, &pruning.tools, placeholder);
+        if trims.is_empty() { Ok(prepared) } else { prepared.rewrite(branch, setting, trims).await }
+    }
+
+    /// Tries each way of shrinking in turn, the least lossy first, until the context fits.
+    async fn make_room(self: &Arc<Self>, branch: &Branch, setting: &Setting, mut now: Prepared) -> Result<Prepared> {
+        let deadline = Instant::now() + MAX_WAIT;
+        let mut may_compact = true;
+        let mut restart = false;
+        for _ in 0..MAX_PASSES * 2 {
+            if now.fits() {
+                return Ok(now);
+            }
+            let (live, view, room) = (&now.live, &now.view, now.budget.room());
+            let trims = if may_compact {
+                trimming::oversized_results(live, view, room)
+            } else {
+                trimming::to_fit(live, view, room)
+            };
+            match trims.filter(|trims| !trims.is_empty()) {
+                Some(trims) => now = now.rewrite(branch, setting, trims).await?,
+                None if restart && !may_compact => break,
+                None => {
+                    // If even trimming cannot fit the newest messages, they are summarised too.
+                    restart = !may_compact;
+                    let result = self.wait_for_room(branch, setting, restart, deadline).await?;
+                    may_compact = matches!(result.ending, Ending::Compacted | Ending::Superseded);
+                    if let Ending::Halted(Halt::Cancelled { .. }) | Ending::Skipped(Skip::NoRoom { .. }) = result.ending
+                    {
+                        return Err(cannot_fit(&now, &result.ending));
+                    }
+                    let waited_for = Some(result).filter(|result| result.compacted).or(now.waited_for);
+                    now = Prepared { waited_for, ..Prepared::as_it_is(branch, setting).await? };
+                }
+            }
+        }
+        if now.fits() { Ok(now) } else { Err(cannot_fit(&now, &Ending::Skipped(Skip::TooShort))) }
+    }
+}
+
+/// About what the messages take in a request.
+fn bytes(view: &View) -> u64 {
+    let of_block = |block: &Block| match block {
+        Block::Text { text, .. } | Block::Thinking { thinking: text, .. } | Block::Image { data: text, .. } => {
+            text.len()
+        }
+        Block::ToolCall(call) => call.strings().iter().map(|text| text.len()).sum(),
+        Block::Opaque(_) => 0,
+    };
+    view.parts.iter().flat_map(|part| part.message.content.iter()).map(|block| of_block(block) as u64).sum()
+}
+
+fn cannot_fit(now: &Prepared, ending: &Ending) -> GatewayError {
+    let (cause, hint) = match ending {
+        Ending::Halted(halt @ Halt::Cancelled { hook, .. }) => (
+            halt.to_string(),
+            format!("let `{hook}` proceed on an overflow, or set `plugins.entries.{hook}.enabled` to false"),
+        ),
+        Ending::Skipped(skip @ Skip::NoRoom { .. }) => {
+            (skip.to_string(), "raise the budget or use a larger model, or shorten the instructions and tools".into())
+        }
+        _ => (
+            format!("at its smallest it takes {} tokens, and only {} fit", now.tokens(), now.budget.limits.fits),
+            "raise the budget or use a larger model".into(),
+        ),
+    };
+    GatewayError::Overflow { cause, hint, by_hook: matches!(ending, Ending::Halted(Halt::Cancelled { .. })) }
+}
+
+fn switched_off(now: &Prepared) -> GatewayError {
+    GatewayError::Overflow {
+        cause: format!(
+            "it takes {} tokens, {} fit, and automatic compaction is off",
+            now.tokens(),
+            now.budget.limits.fits
+        ),
+        hint: "compact the session by hand, or set `agents.defaults.compaction.enabled` to true".into(),
+        by_hook: false,
+    }
+}

@@ -1,0 +1,118 @@
+//! Prepare, send and recover: the loop that turns and the proxy share.
+//!
+//! A refused request is never sent again unchanged.
+
+use std::sync::Arc;
+
+use tersely_compaction::Limits;
+use tersely_compaction::trimming::{self, Trims};
+use tersely_formats::wire::{ErrorClass, Refusal};
+use tersely_store::Row;
+use tersely_transcript::{Message, Role, tokens};
+
+use crate::branch::Branch;
+use crate::context::Prepared;
+use crate::setting::Setting;
+use crate::{Gateway, GatewayError, Result};
+
+const MAX_COMPACTIONS: usize = 3;
+const MAX_SENDS: usize = 10;
+
+pub(crate) trait Sender {
+    type Answer;
+
+    /// The provider's answer and, if it refused the request, why.
+    fn send(
+        &mut self,
+        prepared: &Prepared,
+        without_thinking: bool,
+    ) -> impl Future<Output = (Self::Answer, Option<Refusal>)> + Send;
+}
+
+pub(crate) struct Exchanged<A> {
+    /// The last answer, which is a refusal if recovery failed.
+    pub answer: A,
+    pub prepared: Prepared,
+}
+
+impl Gateway {
+    pub(crate) async fn exchange<S: Sender>(
+        self: &Arc<Self>,
+        branch: &Branch,
+        setting: &mut Setting,
+        sender: &mut S,
+    ) -> Result<Exchanged<S::Answer>> {
+        let mut prepared = self.first_try(branch, setting).await?;
+        let (mut compactions, mut without_thinking) = (0, false);
+        for sends in 1.. {
+            let (answer, refusal) = sender.send(&prepared, without_thinking).await;
+            let Some(refusal) = refusal.filter(|_| sends < MAX_SENDS) else {
+                return Ok(Exchanged { answer, prepared });
+            };
+            let media = trimming::old_media(&prepared.live, &prepared.view);
+            prepared = match refusal.class {
+                ErrorClass::Signature if !without_thinking => {
+                    without_thinking = true;
+                    prepared.rewrite(branch, setting, Trims::new()).await?
+                }
+                ErrorClass::PayloadTooLarge if !media.is_empty() => prepared.rewrite(branch, setting, media).await?,
+                ErrorClass::ContextOverflow | ErrorClass::PayloadTooLarge
+                    if setting.compaction.enabled && compactions < MAX_COMPACTIONS =>
+                {
+                    compactions += 1;
+                    tighten(branch, setting, &prepared, &refusal).await?;
+                    self.prepare(branch, setting).await?
+                }
+                _ => return Ok(Exchanged { answer, prepared }),
+            };
+        }
+        Err(GatewayError::Aborted)
+    }
+
+    /// With the mid-turn precheck off, a tool loop goes on until the provider refuses it.
+    async fn first_try(self: &Arc<Self>, branch: &Branch, setting: &Setting) -> Result<Prepared> {
+        if !setting.compaction.mid_turn_precheck.enabled {
+            let unchecked = Prepared::as_it_is(branch, setting).await?;
+            if unchecked.view.parts.last().is_some_and(|part| part.message.role == Role::ToolResult) {
+                return Ok(unchecked);
+            }
+        }
+        self.prepare(branch, setting).await
+    }
+}
+
+/// Learns what the refusal tells, and lowers the limits below the size of the refused request.
+async fn tighten(branch: &Branch, setting: &mut Setting, refused: &Prepared, refusal: &Refusal) -> Result<()> {
+    let (estimate, counted) = (refused.view.tokens(), refused.tokens());
+    if let Some(model) = &setting.model
+        && refusal.class == ErrorClass::ContextOverflow
+        && let Some(window) = refusal.limit.or(setting.window.is_none().then_some(counted))
+    {
+        setting.models.learn_window(model, window);
+        setting.find_window().await;
+    }
+    let mut locked = branch.lock().await?;
+    // The provider's total may include the output that was asked for.
+    let reported = refusal.tokens.map(|total| total.saturating_sub(setting.max_output.unwrap_or(0)));
+    if let Some(reported) = reported.filter(|&reported| reported > counted) {
+        setting.observe(&mut locked.row, estimate, reported);
+    }
+    let budget = setting.budget(&locked.row);
+    let fits = budget.count(estimate - estimate / 4).min(setting.limits.map_or(u32::MAX, |limits| limits.fits));
+    let explained = setting.limits.is_some() && budget.count(estimate) > budget.limits.fits;
+    if !explained {
+        setting.limits = Some(Limits { fits, threshold: budget.limits.threshold.min(fits - fits / 6) });
+    }
+    Ok(())
+}
+
+/// Takes a reply's usage into the row. `sent` is the estimate of the request's messages.
+pub(crate) fn account_for(row: &mut Row, setting: &Setting, sent: u32, reply: &Message) {
+    let usage = reply.usage.clone().unwrap_or_default();
+    setting.observe(row, sent, usage.prompt());
+    row.context_tokens = Some(setting.budget(row).count(sent + tokens::of_message(reply)));
+    let add = |sum: &mut Option<u64>, more: u32| *sum = Some(sum.unwrap_or(0) + u64::from(more));
+    add(&mut row.input_tokens, usage.prompt());
+    add(&mut row.output_tokens, usage.output);
+    add(&mut row.total_tokens, usage.prompt().saturating_add(usage.output));
+}

@@ -1,0 +1,151 @@
+//! Appends a caller's messages to a session, and reads its entries back.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tersely_store::{StoreError, TranscriptTree};
+use tersely_transcript::{Entry, EntryId, Marker, Message, Origin, Tree};
+
+use crate::branch::Branch;
+use crate::recall::Recall;
+use crate::{Gateway, GatewayError, Result, SessionKey};
+
+const DEFAULT_PAGE: usize = 50;
+const MAX_PAGE: usize = 5000;
+
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Appended {
+    pub session_id: String,
+    /// One for each stored message; none if the idempotency key had been seen before.
+    pub entry_ids: Vec<EntryId>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, utoipa::IntoParams)]
+#[serde(rename_all = "camelCase", default)]
+#[into_params(parameter_in = Query)]
+pub struct HistoryQuery {
+    /// At most 5000; 50 if unset.
+    pub limit: Option<usize>,
+    /// An entry's id, such as the last page's `next`: the page ends just before it.
+    pub before: Option<EntryId>,
+    /// An entry's id: the page ends with it, on its own branch.
+    pub until: Option<EntryId>,
+    /// Every entry in the order written, not only the present branch.
+    pub all: bool,
+    /// One of the key's earlier transcripts.
+    pub session_id: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct HistoryPage {
+    /// Oldest first.
+    #[schema(value_type = Vec<Object>)]
+    pub entries: Vec<Box<RawValue>>,
+    /// Null on the oldest page.
+    pub next: Option<EntryId>,
+}
+
+impl Gateway {
+    /// Appends messages at the leaf, creating the session if need be. They are on disk on return.
+    pub async fn append(
+        &self,
+        key: &SessionKey,
+        mut messages: Vec<Message>,
+        idempotency_key: Option<String>,
+    ) -> Result<Appended> {
+        if let Some(last) = messages.last_mut() {
+            last.idempotency_key = idempotency_key;
+        }
+        self.append_entries(key, messages.into_iter().map(Entry::new).collect()).await
+    }
+
+    /// As [`Gateway::append`], for entries that have ids of their own.
+    pub async fn append_entries(&self, key: &SessionKey, entries: Vec<Entry>) -> Result<Appended> {
+        refuse_proxy(key)?;
+        let branch = Branch::at_leaf(self.session_slot(key)?);
+        let mut locked = branch.session.lock_or_create().await?;
+        let session_id = locked.row.session_id.clone();
+        if let Some(request) = entries.last().and_then(|entry| entry.message()?.idempotency_key.clone()) {
+            let (store, id) = (&branch.session.store, session_id.clone());
+            store.settled().await;
+            if store.read(move |reader| reader.transcript(&id)?.last_of_request(&request)).await?.is_some() {
+                return Ok(Appended { session_id, entry_ids: Vec::new() });
+            }
+        }
+        let (is_start, row) = (locked.leaf.is_none() && !entries.is_empty(), &mut locked.row);
+        let messages = || entries.iter().filter_map(Entry::message);
+        let added = messages().map(|message| tersely_transcript::tokens::of_message(message));
+        row.context_tokens = Some(added.fold(row.context_tokens.unwrap_or(0), u32::saturating_add));
+        if messages().any(|message| message.origin() == Origin::Person) {
+            row.last_interaction_at = Some(self.now());
+        }
+        let (entries, pending) = locked.append(entries);
+        drop(locked);
+        pending.await?;
+
+        if !self.plugins.extensions().is_empty() {
+            let setting = self.setting(key, self.model_of(key, &branch.row().await?, None)?, 0, None).await?;
+            self.notify_added(&branch, &setting, &entries, is_start).await?;
+        }
+        Ok(Appended { session_id, entry_ids: entries.iter().map(|entry| entry.id.clone()).collect() })
+    }
+
+    /// Reads one page straight from the store, however long the history is.
+    pub async fn history(&self, key: &SessionKey, query: HistoryQuery) -> Result<HistoryPage> {
+        let limit = query.limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE);
+        let page = self.read_transcript(key, query.session_id, move |tree| match (query.all, query.before) {
+            (true, before) => tree.written_page(before.as_deref(), limit),
+            (false, Some(before)) => tree.branch_page(tree.parent(&before)?, limit),
+            (false, None) => tree.branch_page(query.until.or(tree.info()?.leaf), limit),
+        });
+        page.await.map(|page| HistoryPage { entries: page.entries, next: page.next })
+    }
+
+    pub async fn entry(&self, key: &SessionKey, session_id: Option<String>, id: EntryId) -> Result<Arc<Entry>> {
+        self.read_transcript(key, session_id, move |tree| tree.entry(&id)?.ok_or(StoreError::NoEntry(id))).await
+    }
+
+    /// Has every later summary quote an entry of the present branch, or stops that.
+    pub async fn pin(&self, key: &SessionKey, entry_id: EntryId, pinned: bool) -> Result<Vec<EntryId>> {
+        let branch = Branch::current(self.session(key).await?).await?;
+        let recall = Recall::new(branch.clone(), branch.live().await?.leaf.clone());
+        if recall.entries(vec![entry_id.clone()]).await?.iter().all(|entry| entry.outgoing().is_none()) {
+            return Err(StoreError::NoEntry(entry_id).into());
+        }
+        branch.commit(vec![Entry::new(Marker::Pin { entry_id, pinned })], |_| ()).await?;
+        Ok(branch.live().await?.pins())
+    }
+
+    /// Reads the key's present transcript, or an earlier one of the same key.
+    pub(crate) async fn read_transcript<T: Send + 'static>(
+        &self,
+        key: &SessionKey,
+        session_id: Option<String>,
+        work: impl FnOnce(&TranscriptTree) -> tersely_store::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let missing = || GatewayError::NoSession(key.to_string());
+        let (store, name) = (self.existing_store(key.agent())?.ok_or_else(missing)?, key.to_string());
+        if key.is_proxy() {
+            // The proxy does not wait for its writes.
+            store.settled().await;
+        }
+        let read = store.read(move |reader| {
+            let Some(session_id) = session_id.or(reader.row(&name)?.map(|row| row.session_id)) else { return Ok(None) };
+            let tree = reader.transcript(&session_id)?;
+            if tree.info()?.key == name { work(&tree).map(Some) } else { Err(StoreError::NoTranscript(session_id)) }
+        });
+        read.await?.ok_or_else(missing)
+    }
+}
+
+pub(crate) fn refuse_proxy(key: &SessionKey) -> Result<()> {
+    if key.is_proxy() {
+        return Err(GatewayError::conflict(
+            "this session's history belongs to a client of the proxy",
+            "use another key",
+        ));
+    }
+    Ok(())
+}

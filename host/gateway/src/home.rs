@@ -1,0 +1,135 @@
+//! The state folder: where things are in it, and who may use it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::{GatewayError, Result};
+
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+/// Keeps every other process out of the stores. The operating system lifts it when its owner dies.
+#[derive(Debug)]
+pub struct HomeLock(#[expect(dead_code, reason = "held for its lock")] File);
+
+impl Home {
+    pub fn new(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
+    /// `$TERSELY_HOME`, or `~/.tersely`.
+    pub fn from_env() -> Result<Self> {
+        let set = std::env::var_os("TERSELY_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let folder = set.or_else(|| Some(std::env::home_dir()?.join(".tersely")));
+        let folder = folder.ok_or_else(|| GatewayError::invalid("there is no home folder", "set TERSELY_HOME"))?;
+        std::path::absolute(&folder).map(Self).map_err(GatewayError::file("find", folder))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join("config.json5")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("tersely.log")
+    }
+
+    /// `id` must be normalised, as a [`SessionKey`](crate::SessionKey)'s is.
+    pub fn agent(&self, id: &str) -> PathBuf {
+        self.0.join("agents").join(id)
+    }
+
+    pub fn store(&self, agent: &str) -> PathBuf {
+        self.agent(agent).join("sessions.sqlite")
+    }
+
+    /// The agents that have a store, in order.
+    pub fn agents(&self) -> Vec<String> {
+        let folders = fs::read_dir(self.0.join("agents")).into_iter().flatten().flatten();
+        let mut ids: Vec<_> = folders.filter_map(|folder| folder.file_name().into_string().ok()).collect();
+        ids.retain(|id| self.store(id).exists());
+        ids.sort();
+        ids
+    }
+
+    /// A path from the configuration: `~/` is the user's home, and a relative one starts here.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let below_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        below_home.unwrap_or_else(|| self.0.join(path))
+    }
+
+    pub fn lock(&self) -> Result<HomeLock> {
+        create_private_folder(&self.0)?;
+        let path = self.0.join("lock");
+        let file = private_file().write(true).open(&path).map_err(GatewayError::file("open", &path))?;
+        match file.try_lock() {
+            Ok(()) => {
+                // Only a daemon that was killed leaves its address behind.
+                let _ = fs::remove_file(self.address_file());
+                Ok(HomeLock(file))
+            }
+            Err(TryLockError::WouldBlock) => Err(GatewayError::Locked(self.0.clone())),
+            Err(TryLockError::Error(cause)) => Err(GatewayError::file("lock", path)(cause)),
+        }
+    }
+
+    /// The API's token, made on first use.
+    pub fn token(&self) -> Result<String> {
+        let path = self.0.join("token");
+        let stored = match fs::read_to_string(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
+            read => read.map_err(GatewayError::file("read", &path))?,
+        };
+        match stored.trim_start_matches('\u{feff}').trim() {
+            "" => {
+                let token = format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
+                write_private(&path, token.as_bytes()).map(|()| token)
+            }
+            token => Ok(token.to_owned()),
+        }
+    }
+
+    /// Where the daemon listens. It means something only while the lock is held.
+    pub fn address(&self) -> Option<SocketAddr> {
+        fs::read_to_string(self.address_file()).ok()?.trim().parse().ok()
+    }
+
+    pub fn announce(&self, address: SocketAddr) -> Result<()> {
+        write_private(&self.address_file(), address.to_string().as_bytes())
+    }
+
+    fn address_file(&self) -> PathBuf {
+        self.0.join("address")
+    }
+}
+
+pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).map_err(GatewayError::file("create", path))
+}
+
+/// Options that create a file for its owner only.
+pub fn private_file() -> fs::OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).truncate(false);
+    options
+}
+
+/// Replaces a file in one step, so that no reader sees half of it.
+pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(bytes)?;
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(GatewayError::file("write", path))
+}

@@ -1,0 +1,184 @@
+//! Maps a client's whole history onto the transcript tree.
+//!
+//! An entry's id is a hash of its parent's id and its own canonical content. So the same history
+//! always finds the same entries, an edit becomes a branch, and nothing that hangs on an entry can
+//! reach a request that does not hold everything before it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use tersely_formats::wire::Inbound;
+use tersely_transcript::{Block, Entry, EntryId, Message, Role};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::session::{Locked, Session};
+use crate::{GatewayError, Result};
+
+/// Past this many groups the memory starts afresh, which costs one slower request.
+const MAX_REMEMBERED: usize = 200_000;
+const ID_ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
+const CLEARED_WORDS: [&str; 7] = ["cleared", "pruned", "elided", "omitted", "removed", "compacted", "truncated"];
+
+/// What one session has matched before, so that old messages are hashed but not decoded.
+#[derive(Default)]
+pub(crate) struct Matches {
+    /// By a hash of the parent's id and the group's bytes.
+    groups: HashMap<u128, Arc<[EntryId]>>,
+    stored: HashSet<EntryId>,
+}
+
+pub(super) struct Matched {
+    /// The entries of each of the request's groups.
+    pub groups: Vec<Arc<[EntryId]>>,
+    /// Those that were new to the store.
+    pub added: Vec<Arc<Entry>>,
+}
+
+/// Finds the request's entries and stores the new ones, without waiting for the disk: the client
+/// holds the history, and would bring them again.
+pub(super) async fn match_history(
+    session: &Session,
+    locked: &mut Locked<'_>,
+    request: &Inbound<'_>,
+) -> Result<Matched> {
+    if locked.matches.groups.len() > MAX_REMEMBERED {
+        session.store.settled().await;
+        locked.matches = Matches::default();
+    }
+    let mut walk = Walk { session, locked, tip: None, added: Vec::new() };
+    let mut groups = Vec::with_capacity(request.groups());
+    let mut learnt: Vec<(u128, Arc<[EntryId]>)> = Vec::new();
+    for group in 0..request.groups() {
+        let mut hasher = Xxh3Default::new();
+        hasher.update(walk.tip.as_deref().unwrap_or_default().as_bytes());
+        hasher.update(request.raw(group).as_bytes());
+        let hash = hasher.digest128();
+        let ids = match walk.locked.matches.groups.get(&hash) {
+            Some(ids) => ids.clone(),
+            None => {
+                let unreadable = |cause| GatewayError::invalid(format!("{cause}"), "");
+                let mut ids = Vec::new();
+                for message in request.decode(group).map_err(unreadable)? {
+                    ids.push(walk.step(message, group + 1 < request.groups()).await?);
+                }
+                learnt.push((hash, Arc::from(ids)));
+                learnt[learnt.len() - 1].1.clone()
+            }
+        };
+        walk.tip = ids.last().cloned();
+        groups.push(ids);
+    }
+    // Only now, so that a request that is dropped halfway leaves no trace of entries never stored.
+    walk.locked.matches.groups.extend(learnt);
+    Ok(Matched { groups, added: walk.finish() })
+}
+
+/// Stores the model's reply under `tip`, where the client's next request will find it.
+pub(super) async fn match_reply(
+    session: &Session,
+    locked: &mut Locked<'_>,
+    tip: EntryId,
+    reply: Message,
+) -> Result<Vec<Arc<Entry>>> {
+    let mut walk = Walk { session, locked, tip: Some(tip), added: Vec::new() };
+    walk.step(reply, false).await?;
+    Ok(walk.finish())
+}
+
+struct Walk<'a, 'b> {
+    session: &'a Session,
+    locked: &'a mut Locked<'b>,
+    tip: Option<EntryId>,
+    added: Vec<Arc<Entry>>,
+}
+
+impl Walk<'_, '_> {
+    async fn step(&mut self, message: Message, is_old: bool) -> Result<EntryId> {
+        let mut id = chain(self.tip.as_deref(), &message);
+        // Below a new entry, everything is new.
+        let mut is_stored = self.added.is_empty() && self.is_stored(&id).await?;
+        if !is_stored
+            && is_old
+            && self.added.is_empty()
+            && looks_cleared(&message)
+            && let Some(original) = self.original_of(&message).await?
+        {
+            (id, is_stored) = (original, true);
+        }
+        if !is_stored {
+            let mut entry = Entry::new(message);
+            (entry.id, entry.parent_id) = (id.clone(), self.tip.clone());
+            self.added.push(Arc::new(entry));
+        }
+        self.tip = Some(id.clone());
+        Ok(id)
+    }
+
+    fn finish(self) -> Vec<Arc<Entry>> {
+        self.locked.matches.stored.extend(self.added.iter().map(|entry| entry.id.clone()));
+        // There is no shared leaf here; this one only says which branch to show an operator.
+        if !self.added.is_empty() {
+            self.locked.leaf = self.tip;
+            drop(self.locked.save(self.added.clone()));
+        }
+        self.added
+    }
+
+    async fn is_stored(&self, id: &EntryId) -> Result<bool> {
+        if self.locked.leaf.is_none() || self.locked.matches.stored.contains(id) {
+            return Ok(self.locked.leaf.is_some());
+        }
+        let (session_id, id) = (self.locked.row.session_id.clone(), id.clone());
+        let read = self.session.store.read(move |reader| match reader.transcript(&session_id) {
+            Ok(tree) => tree.contains(&id),
+            // It is still in the writer's queue, so `stored` knows all of it.
+            Err(tersely_store::StoreError::NoTranscript(_)) => Ok(false),
+            Err(error) => Err(error),
+        });
+        Ok(read.await?)
+    }
+
+    /// The result that stood here before the client cleared it, if there is just one.
+    async fn original_of(&self, cleared: &Message) -> Result<Option<EntryId>> {
+        let (session_id, tip) = (self.locked.row.session_id.clone(), self.tip.clone().unwrap_or_default());
+        self.session.store.settled().await;
+        let mut siblings =
+            self.session.store.read(move |reader| reader.transcript(&session_id)?.children(&tip, 64)).await?;
+        siblings.retain(|entry| entry.message().is_some_and(|message| message.tool_call_id == cleared.tool_call_id));
+        Ok(siblings.pop().filter(|_| siblings.is_empty()).map(|entry| entry.id.clone()))
+    }
+}
+
+fn looks_cleared(message: &Message) -> bool {
+    let text = message.text();
+    message.role == Role::ToolResult
+        && text.len() <= 200
+        && CLEARED_WORDS.iter().any(|word| text.to_lowercase().contains(word))
+}
+
+/// Leaves out what clients drop or respell when they send a reply back: thinking, the spacing of
+/// text and arguments, and a provider's own blocks in a reply.
+pub(super) fn chain(parent: Option<&str>, message: &Message) -> EntryId {
+    let mut hasher = blake3::Hasher::new();
+    let mut add = |field: &str| _ = hasher.update(&field.len().to_le_bytes()).update(field.as_bytes());
+    add(parent.unwrap_or_default());
+    add(&format!("{:?}", message.role));
+    add(message.tool_call_id.as_deref().unwrap_or_default());
+    for block in message.content.iter().filter(|block| !block.is_blank()) {
+        match block {
+            Block::Text { text, .. } => add(text.trim()),
+            Block::Image { data, .. } => add(data),
+            Block::ToolCall(call) => {
+                [&call.id, &call.name, &call.arguments.to_string()].into_iter().for_each(|field| add(field))
+            }
+            Block::Opaque(fields) if message.role != Role::Assistant => add(&serde_json::json!(fields).to_string()),
+            Block::Opaque(_) | Block::Thinking { .. } => {}
+        }
+    }
+    short(&hasher.finalize())
+}
+
+/// Sixty bits, in letters that are cheap to cite.
+pub(super) fn short(hash: &blake3::Hash) -> String {
+    hash.as_bytes()[..12].iter().map(|byte| char::from(ID_ALPHABET[usize::from(byte % 32)])).collect()
+}

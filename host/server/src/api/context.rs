@@ -1,0 +1,63 @@
+//! The context for a caller's own request to a model.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tersely_formats::wire::{Api, Tool};
+use tersely_gateway::{CompactionResult, ContextOptions};
+use utoipa::ToSchema;
+
+use super::Format;
+use crate::Shared;
+use crate::error::Result;
+use crate::extract::{Body, Key, KeyParam};
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct ContextRequest {
+    format: Format,
+    /// `provider/id`, whose window the context must fit.
+    model: Option<String>,
+    /// Bounds the whole context, system prompt and tools included, instead of a model's window.
+    budget: Option<u32>,
+    /// Counted, and returned first.
+    system: Option<String>,
+    /// Only counted.
+    #[schema(value_type = Option<Vec<Object>>)]
+    tools: Option<Vec<Tool>>,
+    /// Show the context as it is: compact nothing and store nothing.
+    peek: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ContextResult {
+    #[schema(value_type = Vec<Object>)]
+    messages: Value,
+    /// In the Anthropic format, which keeps it apart from the messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<Value>,
+    tokens: u32,
+    /// The compaction that this request had to wait for, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compaction: Option<CompactionResult>,
+}
+
+/// Get messages that fit, compacting first if they must be.
+#[utoipa::path(post, path = "/v1/sessions/{key}/context", params(KeyParam), request_body = ContextRequest, responses((status = OK, body = ContextResult)))]
+pub(super) async fn prepare(
+    State(gateway): State<Shared>,
+    Key(key): Key,
+    Body(request): Body<ContextRequest>,
+) -> Result<Json<ContextResult>> {
+    let ContextRequest { format, model, budget, system, tools, peek } = request;
+    let context =
+        gateway.context(&key, ContextOptions { model, budget, system, tools: tools.unwrap_or_default(), peek }).await?;
+    let mut encoded = Api::from(format).encode_context(&context.messages());
+    Ok(Json(ContextResult {
+        messages: encoded.remove("messages").unwrap_or_default(),
+        system: encoded.remove("system"),
+        tokens: context.tokens,
+        compaction: context.compaction,
+    }))
+}

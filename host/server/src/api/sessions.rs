@@ -1,0 +1,125 @@
+//! Sessions and their entries.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tersely_formats::wire::Api;
+use tersely_gateway::{
+    Appended, HistoryPage, HistoryQuery, SearchHit, SessionDetail, SessionKey, SessionList, SessionQuery,
+    SessionSummary,
+};
+use tersely_transcript::Entry;
+use utoipa::{IntoParams, ToSchema};
+
+use super::Format;
+use crate::Shared;
+use crate::error::{ApiError, Result};
+use crate::extract::{Body, Key, KeyParam, Params, Query};
+
+/// List sessions.
+#[utoipa::path(get, path = "/v1/sessions", params(SessionQuery), responses((status = OK, body = SessionList)))]
+pub(super) async fn list(
+    State(gateway): State<Shared>,
+    Query(query): Query<SessionQuery>,
+) -> Result<Json<SessionList>> {
+    Ok(Json(gateway.sessions(query).await?))
+}
+
+/// Describe a session as its next request would find it.
+#[utoipa::path(get, path = "/v1/sessions/{key}", params(KeyParam), responses((status = OK, body = SessionDetail)))]
+pub(super) async fn describe(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<SessionDetail>> {
+    Ok(Json(gateway.describe(&key).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct AppendRequest {
+    #[serde(default)]
+    format: Format,
+    #[schema(value_type = Vec<Object>)]
+    messages: Vec<Value>,
+    /// A request that is sent again with the same key stores nothing.
+    idempotency_key: Option<String>,
+}
+
+/// Append messages, creating the session if need be. They are on disk when the answer comes.
+#[utoipa::path(post, path = "/v1/sessions/{key}/entries", params(KeyParam), request_body = AppendRequest, responses((status = OK, body = Appended)))]
+pub(super) async fn append(
+    State(gateway): State<Shared>,
+    Key(key): Key,
+    Body(request): Body<AppendRequest>,
+) -> Result<Json<Appended>> {
+    let messages = Api::from(request.format).decode_messages(&request.messages.into()).map_err(ApiError::invalid)?;
+    Ok(Json(gateway.append(&key, messages, request.idempotency_key).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct EntryParam {
+    id: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+pub(super) struct TranscriptQuery {
+    /// One of the key's earlier transcripts.
+    session_id: Option<String>,
+}
+
+/// Read one entry.
+#[utoipa::path(get, path = "/v1/sessions/{key}/entries/{id}", params(KeyParam, EntryParam, TranscriptQuery), responses((status = OK, body = Object)))]
+pub(super) async fn entry(
+    State(gateway): State<Shared>,
+    Key(key): Key,
+    Params(EntryParam { id }): Params<EntryParam>,
+    Query(query): Query<TranscriptQuery>,
+) -> Result<Json<Arc<Entry>>> {
+    Ok(Json(gateway.entry(&key, query.session_id, id).await?))
+}
+
+/// Read a page of the stored entries, from the newest back.
+#[utoipa::path(get, path = "/v1/sessions/{key}/history", params(KeyParam, HistoryQuery), responses((status = OK, body = HistoryPage)))]
+pub(super) async fn history(
+    State(gateway): State<Shared>,
+    Key(key): Key,
+    Query(query): Query<HistoryQuery>,
+) -> Result<Json<HistoryPage>> {
+    Ok(Json(gateway.history(&key, query).await?))
+}
+
+/// Give the key a new transcript. The old one stays searchable.
+#[utoipa::path(post, path = "/v1/sessions/{key}/reset", params(KeyParam), responses((status = OK, body = SessionSummary)))]
+pub(super) async fn reset(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<SessionSummary>> {
+    Ok(Json(gateway.reset(&key).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct SearchQuery {
+    /// Plain text, in any script.
+    q: String,
+    /// Only this session.
+    key: Option<String>,
+    /// At most 200; 20 if unset.
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct SearchResult {
+    /// Best first.
+    hits: Vec<SearchHit>,
+}
+
+/// Search the originals, compacted or not.
+#[utoipa::path(get, path = "/v1/search", params(SearchQuery), responses((status = OK, body = SearchResult)))]
+pub(super) async fn search(
+    State(gateway): State<Shared>,
+    Query(query): Query<SearchQuery>,
+) -> Result<Json<SearchResult>> {
+    let key = query.key.as_deref().filter(|key| !key.is_empty()).map(SessionKey::parse).transpose()?;
+    Ok(Json(SearchResult { hits: gateway.search(&query.q, key.as_ref(), query.limit.unwrap_or(20)).await? }))
+}

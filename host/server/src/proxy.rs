@@ -1,0 +1,70 @@
+//! `/proxy/{provider}/…`, or `/proxy/{provider}@{session}/…` for a client that can set no header.
+
+use std::io::Read;
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use tersely_gateway::{ProxyRequest, SESSION_HEADER};
+
+use crate::error::{ApiError, Result};
+use crate::extract::{Params, RawBody, heavy, is_large};
+use crate::{MAX_BODY_BYTES, Shared, guard};
+
+pub(crate) async fn forward(
+    State(gateway): State<Shared>,
+    Params((provider, _)): Params<(String, String)>,
+    mut request: Parts,
+    RawBody(body): RawBody,
+) -> Result<Response> {
+    if !guard::is_local(&request) && !gateway.shows_token(&request.headers) {
+        return Err(guard::unauthorized("x-tersely-token:"));
+    }
+    // Codex tries a WebSocket first, and falls back to HTTP on this status.
+    if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        return Ok(StatusCode::UPGRADE_REQUIRED.into_response());
+    }
+    let (provider, session) = provider.split_once('@').unwrap_or((&provider, ""));
+    if !session.is_empty() {
+        request.headers.entry(SESSION_HEADER).or_insert(HeaderValue::try_from(session).map_err(ApiError::invalid)?);
+    }
+    let whole = request.uri.path_and_query().map_or("", |whole| whole.as_str());
+    let request = ProxyRequest {
+        provider: provider.into(),
+        path_and_query: format!("/{}", whole.splitn(4, '/').nth(3).unwrap_or_default()),
+        decoded: decode(&request.headers, &body)?,
+        method: request.method,
+        headers: request.headers,
+        body,
+    };
+    let answer = if request.decoded.as_ref().is_some_and(|body| is_large(body.len())) {
+        // A thread of its own, which lets go as soon as the client does.
+        let (runtime, gone) = (tokio::runtime::Handle::current(), tokio_util::sync::CancellationToken::new());
+        let _on_drop = gone.clone().drop_guard();
+        let work = move || runtime.block_on(gone.run_until_cancelled(gateway.proxy(request)));
+        tokio::task::spawn_blocking(work).await.ok().flatten().ok_or(tersely_gateway::GatewayError::Aborted)??
+    } else {
+        gateway.proxy(request).await?
+    };
+    Ok((answer.status, answer.headers, Body::from_stream(answer.body)).into_response())
+}
+
+/// None if the encoding is unknown or broken; the provider then has its say.
+fn decode(headers: &HeaderMap, body: &Bytes) -> Result<Option<Bytes>> {
+    let encoding = headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
+    let decoder: Box<dyn Read> = match encoding.as_deref() {
+        None | Some(b"identity") => return Ok(Some(body.clone())),
+        Some(b"gzip") => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
+        Some(b"deflate") => Box::new(flate2::read::ZlibDecoder::new(&body[..])),
+        Some(b"zstd") => Box::new(zstd::Decoder::new(&body[..]).map_err(ApiError::invalid)?),
+        Some(_) => return Ok(None),
+    };
+    let mut decoded = Vec::new();
+    // A small body can decode to a large one.
+    match heavy(usize::MAX, || decoder.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut decoded)) {
+        Ok(length) if length > MAX_BODY_BYTES => Err(ApiError::too_large()),
+        read => Ok(read.ok().map(|_| decoded.into())),
+    }
+}

@@ -1,0 +1,104 @@
+//! Turns entries into lines of the account.
+
+use serde_json::Value;
+use tersely_sdk::{Entry, Origin, ToolCall};
+
+use crate::line::{Kind, Line};
+
+const ASKED_CHARS: usize = 90;
+const SAID_CHARS: usize = 220;
+const MORE_CHARS: usize = 360;
+const SUBJECT_CHARS: usize = 48;
+/// A longer run of calls shows its last ones, which say where the work stood.
+const CALLS_SHOWN: usize = 4;
+const SUBJECT_KEYS: [&str; 9] =
+    ["path", "file_path", "filePath", "command", "cmd", "pattern", "query", "url", "description"];
+
+pub fn lines(entries: &[Entry]) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut run: Vec<(&ToolCall, bool)> = Vec::new();
+    for (at, entry) in entries.iter().enumerate() {
+        let text = entry.text.trim();
+        if matches!(entry.origin, Origin::Person | Origin::Model) && !text.is_empty() {
+            lines.extend(tools(&std::mem::take(&mut run)));
+        }
+        match entry.origin {
+            Origin::Person if !text.is_empty() => {
+                lines
+                    .push(Line { kind: Kind::Asked, text: format!("[{}]: {}", entry.id, one_line(text, ASKED_CHARS)) });
+            }
+            Origin::Model => {
+                let goes_on = entries.get(at + 1).is_some_and(|next| next.origin == Origin::Model);
+                lines.extend(said(text, entry.tool_calls.is_empty() && !goes_on));
+                run.extend(entry.tool_calls.iter().map(|call| (call, false)));
+            }
+            Origin::Tool => {
+                let answered = run.iter_mut().rfind(|(call, _)| Some(&call.id) == entry.tool_call_id.as_ref());
+                answered.into_iter().for_each(|(_, failed)| *failed = entry.is_error);
+            }
+            _ => {}
+        }
+    }
+    lines.extend(tools(&run));
+    lines
+}
+
+/// The first line as it was written, and then the start of the rest, without its code.
+fn said(text: &str, is_final: bool) -> impl Iterator<Item = Line> {
+    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+    let prose: Vec<_> = rest.split("```").step_by(2).collect();
+    let kind = if is_final { Kind::Answer } else { Kind::Note };
+    let lines = [(kind, shortened(first.trim(), SAID_CHARS)), (Kind::More, one_line(&prose.join(" "), MORE_CHARS))];
+    lines.into_iter().filter(|(_, text)| !text.is_empty()).map(|(kind, text)| Line { kind, text })
+}
+
+fn tools(run: &[(&ToolCall, bool)]) -> Option<Line> {
+    let mut shown: Vec<String> = Vec::new();
+    let mut earlier = run.len();
+    for &(call, failed) in run.iter().rev() {
+        let described =
+            format!("{} {}", call.name, subject(call)).trim().to_owned() + if failed { " (failed)" } else { "" };
+        if !shown.contains(&described) {
+            if shown.len() == CALLS_SHOWN {
+                break;
+            }
+            shown.push(described);
+        }
+        earlier -= 1;
+    }
+    shown.extend((earlier > 0).then(|| format!("{earlier} calls")));
+    shown.reverse();
+    (!run.is_empty()).then(|| Line { kind: Kind::Tools, text: shown.join("; ") })
+}
+
+/// What a call is about. A file goes by its name, since the record has the whole path.
+fn subject(call: &ToolCall) -> String {
+    let arguments: Value = call.parse().unwrap_or_default();
+    let known = SUBJECT_KEYS.iter().find_map(|&key| Some((key, arguments.get(key)?)));
+    let (key, value) = known
+        .or_else(|| Some(("", arguments.as_object()?.values().find(|v| v.is_string())?)))
+        .unwrap_or(("", &Value::Null));
+    // A command may come as the arguments of a shell.
+    let text = value.as_array().and_then(|words| words.last()).unwrap_or(value).as_str().unwrap_or_default();
+    let text = match text.split_once("*** Begin Patch").and_then(|(_, patch)| patch.split_once(" File: ")) {
+        Some((_, patched)) => file_name(patched.lines().next().unwrap_or_default()),
+        None if key.to_lowercase().ends_with("path") => file_name(text),
+        None => text.strip_prefix("cd ").and_then(|rest| rest.split_once("&& ")).map_or(text, |(_, command)| command),
+    };
+    one_line(text, SUBJECT_CHARS)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(path)
+}
+
+fn one_line(text: &str, chars: usize) -> String {
+    shortened(&text.split_whitespace().take(chars).collect::<Vec<_>>().join(" "), chars)
+}
+
+/// Ends between words where it can, so that no half of a name or a key is left.
+fn shortened(text: &str, chars: usize) -> String {
+    let Some((end, _)) = text.char_indices().nth(chars) else { return text.into() };
+    let is_joined = |c: char| c.is_ascii() && !c.is_ascii_whitespace();
+    format!("{}…", text[..end].trim_end_matches(is_joined).trim_end())
+}

@@ -1,0 +1,52 @@
+import shutil
+import subprocess
+
+import pytest
+from support.daemon import ROOT, Tersely
+from support.mock import Mock
+
+SAMPLE = ROOT / "samples/duplicate-webhooks.jsonl"
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """A cache that holds the bundled provider, so that each test need not compile it."""
+    first = Tersely(tmp_path_factory.mktemp("home"))
+    first.run("compact", SAMPLE)
+    return first.home / "cache"
+
+
+@pytest.fixture
+def tersely(tmp_path, compiled):
+    tersely = Tersely(tmp_path / "home")
+    shutil.copytree(compiled, tersely.home / "cache")
+    yield tersely
+    tersely.stop()
+
+
+@pytest.fixture
+def mock():
+    """A strict provider with an 8,000-token window. No test may send it a malformed request."""
+    with Mock(window=8000) as mock:
+        yield mock
+        assert mock.invalid == []
+
+
+@pytest.fixture
+def sample():
+    return SAMPLE
+
+
+@pytest.fixture(scope="session")
+def guests():
+    """The folder of the test components, built from source."""
+    subprocess.run([ROOT / "plugins/build", "--guests"], check=True)
+    return ROOT / "target/guests"
+
+
+@pytest.fixture
+def shared():
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("../shared is absent")
+    return folder
