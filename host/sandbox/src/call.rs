@@ -11,7 +11,7 @@ use crate::error::CallFault;
 use crate::imports::Context;
 use crate::{Effects, PluginSettings};
 
-/// Tables hold function pointers, outside the guest's memory. Python's has about ten thousand.
+/// Tables hold function pointers, outside the guest's memory.
 const MAX_TABLE_ELEMENTS: usize = 1_000_000;
 
 /// An exported function with its arguments.

@@ -28,6 +28,7 @@ struct State {
     installed: Vec<Arc<Slot>>,
     /// Loaded when first asked for as a provider: bundled plugins, and files named by path.
     on_demand: IndexMap<Source, Arc<Slot>>,
+    faults: Vec<PluginError>,
 }
 
 impl Registry {
@@ -57,7 +58,8 @@ impl Registry {
         self.state.lock().installed.iter().filter_map(|slot| slot.source.path()).map(PathBuf::from).collect()
     }
 
-    /// Loads what is new or changed. Returns the faults of the plugins that are enabled; none of them is fatal.
+    /// Loads what is new or changed. Returns the faults that enabled plugins did not have at the last sync;
+    /// none is fatal, and [`Registry::reports`] has them all.
     pub async fn sync(&self, settings: &PluginsSettings) -> Vec<PluginError> {
         let _alone = self.syncing.lock().await;
         let before = {
@@ -80,9 +82,16 @@ impl Registry {
             let id = slot.id();
             (settings.entries.get_index_of(&id).unwrap_or(usize::MAX), id)
         });
-        let enabled = slots.iter().filter(|slot| settings.of(&slot.id()).enabled);
-        let faults = enabled.filter_map(|slot| slot.fault()).collect();
-        self.state.lock().installed = slots;
+        let is_wanted = |slot: &&Arc<Slot>| {
+            let entry = settings.of(&slot.id());
+            // An entry's `path` is meant to take the place of an installed copy.
+            entry.enabled && entry.path.is_some() == slot.listed_as.is_some()
+        };
+        let mut faults: Vec<_> = slots.iter().filter(is_wanted).filter_map(|slot| slot.fault()).collect();
+        let mut state = self.state.lock();
+        state.installed = slots;
+        let known = std::mem::replace(&mut state.faults, faults.clone());
+        faults.retain(|fault| !known.contains(fault));
         faults
     }
 

@@ -53,8 +53,11 @@ impl Slot {
     }
 
     pub fn configure(&self, settings: &PluginsSettings) {
-        if let Some(plugin) = &mut self.state.lock().plugin {
-            *plugin = plugin.with_settings(settings.of(plugin.id()));
+        if let Some(plugin) = &mut self.state.lock().plugin
+            && let wanted = settings.of(plugin.id())
+            && *plugin.settings() != wanted
+        {
+            *plugin = plugin.with_settings(wanted);
         }
     }
 

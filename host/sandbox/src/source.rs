@@ -14,7 +14,7 @@ pub const DIGEST: &str = "digest";
 
 pub(crate) const BUNDLED: [(&str, &[u8]); 1] = [(DIGEST, include_bytes!("../bundled/digest.wasm"))];
 
-/// Python and .NET components, the largest, are under 50 MB.
+/// A Python component, which holds its interpreter, is about 20 MB.
 pub(crate) const MAX_COMPONENT_MB: u64 = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -32,7 +32,8 @@ impl Source {
         }
     }
 
-    pub(crate) fn read(&self) -> Result<Cow<'static, [u8]>, LoadFault> {
+    /// The bytes, if they start as a component's do.
+    pub fn read(&self) -> Result<Cow<'static, [u8]>, LoadFault> {
         let path = match self {
             Self::File(path) => path,
             Self::Bundled(id) => {

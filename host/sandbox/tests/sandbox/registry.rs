@@ -98,6 +98,9 @@ async fn new_settings_apply_without_a_reload_by_id_and_by_path() {
         assert_eq!(home.summary("unruly").await, text);
         assert_eq!(home.summary(by_path.to_str().unwrap()).await, text);
     }
+    let before = home.registry.hooks().remove(0);
+    home.sync(json!({"unruly": {"config": {"provider": {"say": "two"}}}})).await;
+    assert!(Arc::ptr_eq(&before, &home.registry.hooks()[0]), "a sync with no change changes nothing");
     let calls: Vec<_> = home.registry.reports().iter().map(|report| report.activity.calls).collect();
     assert_eq!(calls, [0, 2, 2]);
     assert_eq!(ids(home.registry.hooks()), ["unruly"], "a provider named by path is not installed");
@@ -136,6 +139,7 @@ async fn an_id_has_one_holder() {
     assert_eq!(ids(home.registry.hooks()), ["todo-list"]);
 
     fs::remove_file(home.dir.path().join("plugins/a.wasm")).unwrap();
-    assert_eq!(home.sync(json!({})).await.len(), 1);
+    assert_eq!(home.sync(json!({})).await, [""; 0], "a fault is announced once");
+    assert!(home.report("todo-list").fault.is_none());
     assert_eq!(ids(home.registry.hooks()), ["todo-list"]);
 }
