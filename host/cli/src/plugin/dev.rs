@@ -75,7 +75,12 @@ async fn try_once(args: &Args, home: &Home, originals: Vec<Entry>) -> Result<()>
         None => gateway.compact(&key, CompactOptions::default()).await,
         budget => {
             let context = gateway.context(&key, ContextOptions { budget, ..ContextOptions::default() }).await;
-            context.map(|context| context.compaction.unwrap_or_else(|| CompactionResult::not_needed(context.tokens)))
+            context.map(|context| {
+                let mut result = context.compaction.unwrap_or_else(|| CompactionResult::not_needed(context.tokens));
+                // The kept messages may have been trimmed as well.
+                result.tokens_after = context.tokens;
+                result
+            })
         }
     };
 
