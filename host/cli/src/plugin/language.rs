@@ -3,8 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::ValueEnum;
+
+use crate::output::hinted;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Language {
@@ -37,13 +39,12 @@ impl Language {
         let mut found = Self::entries(dir);
         let Some((entry, language)) = found.next() else {
             let files = ENTRIES.map(|(file, _)| file).join(", ");
-            bail!(
-                "{} holds no plugin: it has none of {files}\nhint: start one with `tersely plugin new`",
-                dir.display()
-            );
+            let problem = format!("{} holds no plugin: it has none of {files}", dir.display());
+            return Err(hinted(problem, "start one with `tersely plugin new`"));
         };
         if let Some((other, _)) = found.find(|(_, other)| *other != language) {
-            bail!("{} has both {entry} and {other}\nhint: give each plugin a folder of its own", dir.display());
+            let problem = format!("{} has both {entry} and {other}", dir.display());
+            return Err(hinted(problem, "give each plugin a folder of its own"));
         }
         Ok((entry, language))
     }

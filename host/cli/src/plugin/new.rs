@@ -4,13 +4,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::build::{Project, in_folder};
 use super::embedded;
 use super::language::Language;
-use crate::output::print;
+use crate::output::{hinted, print};
 
 /// Templates are working plugins with this id.
 const TEMPLATE_ID: &str = "my-plugin";
@@ -61,7 +61,8 @@ pub fn run(args: &Args) -> Result<()> {
 
     let needed = kept.iter().map(|(path, _)| path.as_path()).filter(|path| !OPTIONAL.map(Path::new).contains(path));
     if let Some(path) = Language::entries(dir).map(|(entry, _)| Path::new(entry)).chain(needed).next() {
-        bail!("{} already exists, so nothing was written\nhint: name a new or empty folder", dir.join(path).display());
+        let problem = format!("{} already exists, so nothing was written", dir.join(path).display());
+        return Err(hinted(problem, "name a new or empty folder"));
     }
     for (path, text) in &files {
         embedded::write(&dir.join(path), text)?;
@@ -114,5 +115,5 @@ fn normalise(name: &str, language: Language) -> Result<String> {
     } else {
         return Ok(id);
     };
-    bail!("{name:?} cannot be a plugin's id: {fault}\nhint: choose one with `--id`, such as `--id my-notes`")
+    Err(hinted(format!("{name:?} cannot be a plugin's id: {fault}"), "choose one with `--id`, such as `--id my-notes`"))
 }

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 
+use crate::output::hinted;
 use crate::plugin::embedded;
 use crate::plugin::language::Language;
 
@@ -53,11 +54,10 @@ impl Project {
 
     pub fn write_world<'a>(&self, exports: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let exports: String = exports.into_iter().map(|name| format!("    export {name};\n")).collect();
-        ensure!(
-            !exports.is_empty(),
-            "{} defines no provider, hook or extension\nhint: `tersely plugin new --kind` writes an example of each",
-            self.entry
-        );
+        if exports.is_empty() {
+            let problem = format!("{} defines no provider, hook or extension", self.entry);
+            return Err(hinted(problem, "`tersely plugin new --kind` writes an example of each"));
+        }
         let wit = self.path(WIT);
         embedded::write(&wit.join("plugin.wit"), embedded::WIT)?;
         embedded::write(&wit.join("world.wit"), format!("world {WORLD} {{\n    include base;\n{exports}}}\n"))
@@ -86,7 +86,7 @@ impl Project {
 
     pub fn missing(&self, what: &str) -> anyhow::Error {
         let setup = in_folder(&self.dir, self.language.setup());
-        anyhow!("a {} plugin needs {what}, which is not installed\nhint: run `{setup}`", self.language)
+        hinted(format!("a {} plugin needs {what}, which is not installed", self.language), format!("run `{setup}`"))
     }
 }
 

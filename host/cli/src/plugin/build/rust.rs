@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::project::{OUTPUT, Project, run};
+use crate::output::hinted;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -47,7 +48,7 @@ fn compiler(project: &Project) -> Result<PathBuf> {
         return Err(project.missing(&format!("the target {TARGET}")));
     }
     let setup = project.language.setup();
-    Err(anyhow!("a Rust plugin needs `rustc`\nhint: install Rust from https://rustup.rs, then run `{setup}`"))
+    Err(hinted("a Rust plugin needs `rustc`", format!("install Rust from https://rustup.rs, then run `{setup}`")))
 }
 
 fn has_target(project: &Project, rustc: &Path) -> bool {
