@@ -1,0 +1,157 @@
+//! Which of the user's lines, and which exact names, a summary did not keep.
+//!
+//! Something survives if the model can still read it: in the summary, in the messages that were kept
+//! beside it, or in the instructions. Names count where the user or the agent wrote them; those that
+//! only a tool printed would drown the rest.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tersely_compaction::{holds_name, names_in};
+use tersely_store::StoreError;
+use tersely_transcript::{Entry, EntryId, Origin, Tree};
+
+use super::Stretch;
+use crate::{Gateway, GatewayError, Result, SessionKey};
+
+/// Each line and name is searched for in the whole context, so only the newest are.
+const MAX_SEARCHES: usize = 8000;
+const LISTED_NAMES: usize = 300;
+const MAX_SUMMARY_BYTES: usize = 1 << 20;
+
+/// A stored compaction, or a preview of one.
+#[derive(Debug, Deserialize, utoipa::ToSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum LossQuery {
+    /// `sessionId` names one of the key's earlier transcripts.
+    #[serde(rename_all = "camelCase")]
+    Stored { compaction_id: EntryId, session_id: Option<String> },
+    /// Both fields are the preview's.
+    #[serde(rename_all = "camelCase")]
+    Preview { anchor_id: EntryId, summary: String },
+}
+
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Losses {
+    /// The lines that the user typed or pasted, looked for word for word.
+    pub lines: Survival,
+    /// Distinct paths, symbols, ids and URLs.
+    pub names: Survival,
+    /// The 300 that came up most often, in that order.
+    pub lost_names: Vec<LostName>,
+    /// The entries that lost something, oldest first.
+    pub entries: Vec<EntryLosses>,
+    /// False if the summary covers older entries than those examined.
+    pub whole: bool,
+}
+
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
+pub struct Survival {
+    pub total: usize,
+    pub kept: usize,
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LostName {
+    pub name: String,
+    /// In how many entries it came up, and the newest of them.
+    pub mentions: usize,
+    pub entry_id: EntryId,
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EntryLosses {
+    pub entry_id: EntryId,
+    pub lines: Vec<String>,
+    pub names: Vec<String>,
+}
+
+impl Gateway {
+    /// Compares a summary with the newest of the originals that it stands for.
+    pub async fn losses(&self, key: &SessionKey, query: LossQuery) -> Result<Losses> {
+        if matches!(&query, LossQuery::Preview { summary, .. } if summary.len() > MAX_SUMMARY_BYTES) {
+            return Err(GatewayError::invalid("the summary is larger than 1 MiB", "pass the `summary` of a preview"));
+        }
+        let session_id = if let LossQuery::Stored { session_id, .. } = &query { session_id.clone() } else { None };
+        let compare = self.read_transcript(key, session_id, |tree| {
+            let (summary, anchor, tip) = match query {
+                LossQuery::Preview { anchor_id, summary } => (summary, Some(anchor_id), tree.info()?.leaf),
+                LossQuery::Stored { compaction_id, .. } => {
+                    let entry = tree.entry(&compaction_id)?;
+                    let stored =
+                        entry.and_then(|entry| Some((entry.compaction()?.summary.clone(), entry.anchor_id.clone())));
+                    let (summary, anchor) = stored.ok_or_else(|| StoreError::NoEntry(compaction_id.clone()))?;
+                    (summary, anchor, Some(compaction_id))
+                }
+            };
+            let (mut kept, mut next) = (Vec::new(), tip);
+            while let Some(id) = next.filter(|id| Some(id) != anchor.as_ref() && kept.len() < super::STRETCH_ENTRIES) {
+                let entry = tree.entry(&id)?.ok_or(StoreError::NoEntry(id))?;
+                next = entry.parent_id.clone();
+                kept.push(entry);
+            }
+            Ok(Losses::of(&Stretch::ending_at(tree, anchor)?, &summary, &kept))
+        });
+        compare.await
+    }
+}
+
+impl Losses {
+    fn of(covered: &Stretch, summary: &str, kept: &[Arc<Entry>]) -> Self {
+        let instructions = covered.entries.iter().filter_map(|entry| entry.outgoing()).filter(|m| m.is_instruction());
+        let readable = instructions.chain(kept.iter().filter_map(|entry| entry.outgoing()));
+        let readable = readable.fold(summary.to_owned(), |all, message| all + "\n" + &message.full_text());
+        let readable = single_spaced(&readable);
+
+        let mut losses = Self { whole: covered.is_whole, ..Self::default() };
+        // A name that survived has no value.
+        let mut names = HashMap::<String, Option<LostName>>::new();
+        for (entry_id, message) in covered.entries.iter().rev().filter_map(|e| Some((&e.id, e.outgoing()?))) {
+            let (text, is_users) = match message.origin() {
+                Origin::Person => (message.typed().join("\n"), true),
+                Origin::Model => (message.full_text(), false),
+                Origin::Harness | Origin::Tool => continue,
+            };
+            let mut lost = EntryLosses { entry_id: entry_id.clone(), lines: Vec::new(), names: Vec::new() };
+            for line in text.lines().map(str::trim).filter(|line| is_users && !line.is_empty()).take(MAX_SEARCHES) {
+                losses.lines.total += 1;
+                if holds_name(&readable, &single_spaced(line)) {
+                    losses.lines.kept += 1
+                } else {
+                    lost.lines.push(line.into())
+                }
+            }
+            let mut distinct = HashSet::new();
+            for name in names_in(&text).filter(|name| distinct.insert(*name)).take(MAX_SEARCHES) {
+                let unmet = || LostName { name: name.into(), mentions: 0, entry_id: entry_id.clone() };
+                if let Some(name) =
+                    names.entry(name.into()).or_insert_with(|| (!holds_name(&readable, name)).then(unmet))
+                {
+                    name.mentions += 1;
+                    lost.names.push(name.name.clone());
+                }
+            }
+            if !lost.lines.is_empty() || !lost.names.is_empty() {
+                losses.entries.push(lost);
+            }
+            if losses.lines.total + names.len() >= MAX_SEARCHES {
+                losses.whole = false;
+                break;
+            }
+        }
+        losses.entries.reverse();
+        losses.names = Survival { total: names.len(), kept: names.values().filter(|lost| lost.is_none()).count() };
+        losses.lost_names = names.into_values().flatten().collect();
+        losses.lost_names.sort_by(|a, b| b.mentions.cmp(&a.mentions).then_with(|| a.name.cmp(&b.name)));
+        losses.lost_names.truncate(LISTED_NAMES);
+        losses
+    }
+}
+
+fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,46 @@
+//! Completes the document that the handlers' annotations make, with what all operations share.
+
+use axum::Json;
+use axum::routing::{MethodRouter, get};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
+
+use crate::{ErrorBody, Shared};
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(title = "Tersely", description = "Keeps LLM agents' sessions, and fits them into a model's window."),
+    components(schemas(ErrorBody))
+)]
+struct Common;
+
+pub(crate) fn serve(handlers: [OpenApi; 2]) -> MethodRouter<Shared> {
+    let document = complete(handlers.into_iter().fold(<Common as utoipa::OpenApi>::openapi(), OpenApi::merge_from));
+    get(async move || Json(document))
+}
+
+fn complete(mut document: OpenApi) -> OpenApi {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let error = ResponseBuilder::new()
+        .description("An error: a code for programs, what went wrong, and what to do about it.")
+        .content("application/json", Content::new(Some(Ref::from_schema_name("ErrorBody"))))
+        .build();
+
+    let items = document.paths.paths.values_mut();
+    let operations =
+        items.flat_map(|item| [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete]);
+    for operation in operations.flatten() {
+        operation.security.get_or_insert_with(|| vec![SecurityRequirement::new("token", [""; 0])]);
+        let responses = &mut operation.responses.responses;
+        for response in responses.values_mut() {
+            if let RefOr::T(response) = response
+                && response.description.is_empty()
+            {
+                response.description = "Success.".into();
+            }
+        }
+        responses.insert("default".into(), error.clone().into());
+    }
+    document
+}
