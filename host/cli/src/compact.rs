@@ -1,7 +1,7 @@
 //! `tersely compact`: runs a file through the same engine as the daemon's, with a store in memory.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use tersely_formats::files::{self, MAX_FILE_BYTES, Reading};
 use tersely_formats::wire::Api;
 use tersely_gateway::config::Config;
 use tersely_gateway::{
-    CompactOptions, CompactionResult, ContextOptions, Gateway, GatewayError, HistoryQuery, Home, Role, SessionKey,
+    CompactOptions, CompactionResult, ContextOptions, Gateway, GatewayError, Home, Role, SessionKey,
 };
 use tersely_transcript::{AttemptOutcome, Entry};
 
@@ -127,7 +127,7 @@ pub fn absolute_provider(name: &str) -> Result<String> {
     Ok(if is_file { std::path::absolute(name)?.display().to_string() } else { name.into() })
 }
 
-async fn compact(gateway: &Arc<Gateway>, key: &SessionKey, budget: Option<u32>) -> Result<CompactionResult> {
+pub async fn compact(gateway: &Arc<Gateway>, key: &SessionKey, budget: Option<u32>) -> Result<CompactionResult> {
     if budget.is_none() {
         return Ok(gateway.compact(key, CompactOptions::default()).await?);
     }
@@ -172,17 +172,8 @@ async fn write(gateway: &Arc<Gateway>, key: &SessionKey, format: Format, source:
         Format::Openai => print_json(&Api::OpenAiCompletions.encode_context(&context().await?.messages())["messages"]),
         Format::Anthropic => print_json(&Api::AnthropicMessages.encode_context(&context().await?.messages())),
         Format::Jsonl => {
-            let (mut pages, mut query) =
-                (Vec::new(), HistoryQuery { limit: Some(usize::MAX), ..HistoryQuery::default() });
-            while pages.is_empty() || query.before.is_some() {
-                let page = gateway.history(key, query.clone()).await?;
-                query.before = page.next;
-                pages.push(page.entries);
-            }
-            let entries = pages.iter().rev().flatten().map(|json| serde_json::from_str::<Entry>(json.get()));
-            let mut out = io::BufWriter::new(io::stdout().lock());
-            files::write_jsonl(&source.transcript.header, entries.collect::<Result<Vec<_>, _>>()?, &mut out)?;
-            Ok(out.flush()?)
+            let (header, out) = (source.transcript.header.clone(), io::BufWriter::new(io::stdout()));
+            Ok(gateway.write_transcript(key, header, out).await?)
         }
     }
 }

@@ -9,12 +9,18 @@ const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_sessions.sql")];
 /// The WAL is cut back to this size once a checkpoint has emptied it.
 const WAL_BYTES: i64 = 8 << 20;
 
-pub(crate) fn prepare(db: &mut Connection) -> Result<()> {
+/// Refuses a database from a newer release.
+pub(crate) fn version(db: &Connection) -> Result<u32> {
     let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let known = MIGRATIONS.len() as u32;
     if found > known {
         return Err(StoreError::TooNew { found, known });
     }
+    Ok(found)
+}
+
+pub(crate) fn prepare(db: &mut Connection) -> Result<()> {
+    let found = version(db)?;
     if found == 0 {
         db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     }

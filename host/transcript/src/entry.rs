@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::view::{BRANCH_LEAD, SUMMARY_LEAD, framed};
-use crate::{Compaction, Content, Extra, Message, Origin, Role, tokens};
+use crate::{Block, Compaction, Content, Extra, Message, Origin, Role, tokens};
 
 /// Unique within one transcript; a fork copies ids.
 pub type EntryId = String;
@@ -176,6 +176,23 @@ impl Entry {
         format!("{:012x}", fastrand::u64(..1 << 48))
     }
 
+    /// The id of a session's message. Summaries cite these, so they are short, and the same
+    /// history gets the same ones.
+    pub fn numbered_id(number: u32) -> EntryId {
+        format!("m{number}")
+    }
+
+    /// The highest number among ids from [`Entry::numbered_id`], or zero.
+    pub fn last_number(entries: &[Arc<Self>]) -> u32 {
+        let number = |entry: &Arc<Self>| entry.id.strip_prefix('m')?.parse().ok();
+        entries.iter().filter_map(number).filter(|&number| number < u32::MAX / 2).max().unwrap_or(0)
+    }
+
+    /// A new message, which gets its id when it is appended.
+    pub fn unnumbered(message: Message) -> Self {
+        Self::with_id(String::new(), now(), message)
+    }
+
     /// Hangs the entry beside `parent`, so that it serves every branch through it.
     pub fn beside(mut self, parent: &EntryId) -> Self {
         self.parent_id = Some(parent.clone());
@@ -247,6 +264,23 @@ fn outgoing(body: &Body) -> Option<Arc<Message>> {
 fn is_withheld(message: &Message) -> bool {
     message.extra.get("excludeFromContext") == Some(&Value::Bool(true))
         || message.model.as_deref() == Some("gateway-injected")
+        || (message.extra.contains_key("__openclaw") && is_for_gateway(message))
+}
+
+/// Whether a message that OpenClaw stored was only a signal to it: a chat command, or a silent reply.
+fn is_for_gateway(message: &Message) -> bool {
+    let [Block::Text { text, .. }] = message.content.as_slice() else { return false };
+    let mut words = text.split_whitespace();
+    let (first, arguments) = (words.next().unwrap_or_default(), words.take(2).count());
+    match (message.role, first.to_ascii_lowercase().as_str()) {
+        (Role::User, "/compact") => true,
+        // Words after `/new` are the first message of the new session.
+        (Role::User, "/new" | "/reset" | "/status" | "/stop" | "/help") | (Role::Assistant, "no_reply") => {
+            arguments == 0
+        }
+        (Role::User, "/model" | "/think" | "/verbose" | "/reasoning" | "/elevated") => arguments <= 1,
+        _ => false,
+    }
 }
 
 fn shell_command(message: &Message) -> Message {

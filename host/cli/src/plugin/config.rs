@@ -1,8 +1,8 @@
 //! Changes one plugin's entry in `config.json5`, and leaves every other byte, comments too, as it was.
 
-use anyhow::{Context, Result};
-use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::CstInputValue;
+use tersely_gateway::Result;
+use tersely_gateway::config::edit::edit;
 use tersely_sandbox::Grant;
 
 pub fn allow(text: &str, id: &str, grants: &[Grant]) -> Result<String> {
@@ -26,12 +26,4 @@ pub fn forget(text: &str, id: &str, keys: &[&str]) -> Result<String> {
         }
         Some(())
     })
-}
-
-fn edit(text: &str, change: impl FnOnce(CstObject) -> Option<()>) -> Result<String> {
-    let body = text.trim_start_matches('\u{feff}');
-    let mark = &text[..text.len() - body.len()];
-    let root = CstRootNode::parse(body, &ParseOptions::default())?;
-    root.object_value_or_create().and_then(change).context("`plugins.entries` does not have the usual shape")?;
-    Ok(format!("{mark}{root}"))
 }

@@ -4,7 +4,7 @@
 //! Nothing changes until the component has loaded and the new configuration has been read back.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use axum::http::Method;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
-use tersely_gateway::config::Config;
+use tersely_gateway::config::{Config, edit};
 use tersely_gateway::{GatewayError, Home};
 use tersely_sandbox::{Export, Grant, LoadFault, Manifest, PluginError, Registry, Source};
 
@@ -140,21 +140,15 @@ fn draft(dir: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
     Ok(write().map_err(GatewayError::file("write in", dir))?)
 }
 
-fn edit_config(home: &Home, change: impl FnOnce(&str) -> Result<String>) -> Result<()> {
-    // It is often a link into a repository of dotfiles.
-    let path = home.config().canonicalize().unwrap_or_else(|_| home.config());
-    let text = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-        read => read.map_err(GatewayError::file("read", &path))?,
-    };
-    let edit = || {
-        let changed = change(&text)?;
+fn edit_config(home: &Home, change: impl FnOnce(&str) -> tersely_gateway::Result<String>) -> Result<()> {
+    let path = home.config();
+    let attempt = || {
+        let changed = change(&edit::read(home)?)?;
         Config::parse(&changed, &path)?;
-        draft(path.parent().unwrap_or(&path), changed.as_bytes())?.persist(&path)?;
-        anyhow::Ok(())
+        edit::write(home, &changed)
     };
-    edit()
-        .map_err(|error| hinted(format!("cannot edit {}: {error:#}", path.display()), "edit `plugins.entries` by hand"))
+    attempt()
+        .map_err(|error| hinted(format!("cannot edit {}: {error}", path.display()), "edit `plugins.entries` by hand"))
 }
 
 /// The daemon would notice by itself, but not before the user's next command.

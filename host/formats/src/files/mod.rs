@@ -5,6 +5,7 @@
 
 mod claude_code;
 mod codex;
+mod export;
 mod lists;
 mod originals;
 mod pi;
@@ -18,6 +19,7 @@ use std::fmt;
 use serde::Serialize;
 use tersely_transcript::Transcript;
 
+pub use export::PiWriter;
 pub use originals::originals;
 pub use pi::PiReader;
 pub use records::mend_json;

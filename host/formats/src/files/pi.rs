@@ -112,6 +112,8 @@ struct Decoder {
 
 impl Decoder {
     fn decode(&mut self, record: &Record, warnings: &mut Warnings) -> Option<Entry> {
+        let restored = super::export::restore(record.json);
+        let record = &Record { json: restored.as_deref().unwrap_or(record.json), ..*record };
         let mut entry: Entry = record.parse(warnings)?;
         if let Body::Unknown(fields) = &entry.body {
             match fields.get("type").and_then(|kind| kind.as_str()) {

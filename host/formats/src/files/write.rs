@@ -29,13 +29,13 @@ pub fn write_jsonl(
     entries.into_iter().try_for_each(|entry| write_line(&completed(entry.borrow()), out))
 }
 
-fn write_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     out.write_all(&line)
 }
 
-fn completed(entry: &Entry) -> Cow<'_, Entry> {
+pub(super) fn completed(entry: &Entry) -> Cow<'_, Entry> {
     if entry.message().is_none_or(|message| is_complete(message)) {
         return Cow::Borrowed(entry);
     }
