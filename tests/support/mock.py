@@ -50,6 +50,7 @@ class Mock:
     alternate               demand one leading system message and alternating roles, as local templates do
     bind_signatures         a thinking signature holds only after the history that it was made with
     usage                   "plain", "zero", or "cached" (the start shared with the model's last request)
+    late_overflow           a Responses stream opens with status 200 and then tells of an overflow, as OpenAI's does
     key                     if set, any other key gets 401
     keep                    if set, `requests` holds only this many, for long runs
     pages[path]             JSON for any other path, such as "/props"; the rest get 404
@@ -69,7 +70,7 @@ class Mock:
     ):
         self.window, self.windows, self.max_bytes, self.max_output = window, {}, max_bytes, max_output
         self.alternate, self.bind_signatures, self.usage = alternate, bind_signatures, usage
-        self.key, self.keep, self.pages = key, keep, {}
+        self.key, self.keep, self.pages, self.late_overflow = key, keep, {}, False
         self.reply = {}  # model -> a Reply, a Refuse, a string, or a function from the request to one
         self.requests = []  # calls to a model, in order of arrival
         self.others = []  # requests to any other path
@@ -189,6 +190,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_json(404, render_error(CHAT, 404, "Not found")) if page is None else self.send_json(200, page)
             )
         answer = mock._answer(request)
+        if isinstance(answer, Refuse) and mock.late_overflow and request.stream and "context window" in answer.message:
+            answer = Reply(error=answer.message)
         if isinstance(answer, Refuse):
             return self.send_json(
                 answer.status, render_error(request.api, answer.status, answer.message), answer.headers

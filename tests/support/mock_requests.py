@@ -1,5 +1,6 @@
 """Reads a request in any of the three APIs into one view, for the mock's rules and for tests."""
 
+import gzip
 import hashlib
 import json
 import math
@@ -8,8 +9,11 @@ import socket
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import zstandard
+
 CHAT, ANTHROPIC, RESPONSES = APIS = ("openai-completions", "anthropic-messages", "openai-responses")
 PATHS = {"/chat/completions": CHAT, "/messages": ANTHROPIC, "/responses": RESPONSES}
+DECODERS = {"gzip": gzip.decompress, "zstd": zstandard.decompress}
 IMAGE_TOKENS = 1000
 MESSAGE_TOKENS = 3
 
@@ -106,14 +110,16 @@ class Request:
 
     def read(self):
         try:
-            self._read(json.loads(self.raw))
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            self._read(json.loads(DECODERS.get(self.headers.get("content-encoding"), bytes)(self.raw)))
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise InvalidRequest(f"The body is not a valid request: {error!r}") from error
 
     def _read(self, body):
         self.body, self.model, self.stream = body, body["model"], bool(body.get("stream"))
         self.max_output = body.get("max_completion_tokens") or body.get("max_output_tokens") or body.get("max_tokens")
-        tools = body.get("tools") or []
+        # Codex declares its tools among the input items.
+        items = body["input"] if isinstance(body.get("input"), list) else []
+        tools = [tool for holder in [body, *items] for tool in holder.get("tools") or []]
         self.tools = [tool.get("function", tool).get("name") or tool["type"] for tool in tools]
         messages = {CHAT: _chat, ANTHROPIC: _anthropic, RESPONSES: _responses}[self.api](body)
         first = next((at for at, message in enumerate(messages) if message.role != "system"), len(messages))

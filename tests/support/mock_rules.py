@@ -109,8 +109,13 @@ def _check_anthropic(request):
     blocks = [*(body.get("tools") or []), *_blocks(body.get("system"))]
     for at, message in enumerate(body["messages"]):
         content = _blocks(message["content"])
-        require(set(message) == {"role", "content"}, f"messages.{at}: Extra inputs are not permitted")
+        fields = {"role", "content", *(["output_config", "clear_at"] if message["role"] == "system" else [])}
+        require(set(message) <= fields, f"messages.{at}: Extra inputs are not permitted")
         require(content, f"messages.{at}: all messages must have non-empty content")
+        if message["role"] == "system":
+            sides = (body["messages"][:at][::-1], body["messages"][at:])
+            before, after = (next((m["role"] for m in side if m["role"] != "system"), None) for side in sides)
+            require(before == "user" and after != "user", f"messages.{at}: role 'system' must follow a 'user' message")
         for block in [
             *content,
             *(inner for b in content if b["type"] == "tool_result" for inner in _blocks(b.get("content"))),

@@ -35,14 +35,16 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     file.read_to_end(&mut text)?;
     let lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
     io::stdout().write_all(&lines[lines.len().saturating_sub(args.lines)..].concat())?;
-    while args.follow {
+    if !args.follow {
+        return Ok(());
+    }
+    loop {
         tokio::time::sleep(POLL).await;
         if file.metadata()?.len() < file.stream_position()? {
             file.rewind()?;
         }
         io::copy(&mut file, &mut io::stdout())?;
     }
-    Ok(())
 }
 
 /// Only Tersely's own crates log: their lines are known to hold no keys or message text.
@@ -56,9 +58,10 @@ pub fn warnings_to_stderr() {
     tracing_subscriber::registry().with(layer).with(own_crates(Level::WARN)).init();
 }
 
-pub fn to_file_and_stderr(home: &Home) -> Result<()> {
+/// With `echo`, to standard error too.
+pub fn to_file(home: &Home, echo: bool) -> Result<()> {
     let file = private_file().append(true).open(home.log()).map_err(GatewayError::file("open", home.log()))?;
-    let log = std::sync::Mutex::new(Log { file, home: home.clone() });
+    let log = std::sync::Mutex::new(Log { file, home: home.clone(), echo });
     let layer = tracing_subscriber::fmt::layer().with_writer(log).with_ansi(false).with_target(false);
     tracing_subscriber::registry().with(layer).with(own_crates(Level::INFO)).init();
     Ok(())
@@ -67,6 +70,7 @@ pub fn to_file_and_stderr(home: &Home) -> Result<()> {
 struct Log {
     file: File,
     home: Home,
+    echo: bool,
 }
 
 /// A full disk or a closed terminal costs log lines, and nothing more.
@@ -76,7 +80,7 @@ impl Write for Log {
             let _ = std::fs::copy(self.home.log(), self.home.log().with_added_extension("1"));
             let _ = self.file.set_len(0);
         }
-        let _ = (self.file.write_all(line), io::stderr().write_all(line));
+        let _ = (self.file.write_all(line), self.echo.then(|| io::stderr().write_all(line)));
         Ok(line.len())
     }
 

@@ -28,7 +28,7 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
             return Err(hinted(problem, "use that one, stop it, or set TERSELY_HOME to another folder"));
         }
     };
-    logs::to_file_and_stderr(&home)?;
+    logs::to_file(&home, true)?;
     let stop = stop_signal()?;
     let (gateway, listener, address) = start(home, lock, args.port).await?;
     tracing::info!("listening on http://{address}; the token is in {}", gateway.home().path().join("token").display());

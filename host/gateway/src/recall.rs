@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tersely_formats::wire::Tool;
 use tersely_store::{Hit, SearchScope, StoreError};
 use tersely_transcript::{Entry, EntryId, Role, Tree, tokens};
 
 use crate::branch::Branch;
-use crate::{Gateway, Result, SessionKey};
-
-pub const SEARCH_TOOL: &str = include_str!("../prompts/search-tool.md");
-pub const EXPAND_TOOL: &str = include_str!("../prompts/expand-tool.md");
+use crate::{Gateway, GatewayError, Result, SessionKey};
 
 const MAX_HITS: usize = 200;
 const TOOL_HITS: usize = 8;
+/// Tokens in one answer to `expand`.
+const MAX_PAGE: u32 = 4000;
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -51,9 +52,60 @@ impl Gateway {
 
     /// For a model: the originals of the session's present branch, and no other.
     pub async fn recall(&self, key: &SessionKey) -> Result<Recall> {
-        let branch = Branch::current(self.session(key).await?).await?;
+        let branch = Branch::current(self.session(&self.with_provider(key).await?).await?).await?;
         let tip = branch.tip(&branch.lock().await?);
         Ok(Recall::new(branch, tip))
+    }
+
+    /// Compares hashes, which takes the same time for any guess.
+    pub fn is_recall_token(&self, key: &SessionKey, shown: &str) -> bool {
+        blake3::hash(shown.as_bytes()) == blake3::hash(recall_token(&self.token, key).as_bytes())
+    }
+
+    /// `proxy:*:NAME` is the proxy's session of that name, with whichever provider it was last used.
+    async fn with_provider(&self, key: &SessionKey) -> Result<SessionKey> {
+        let Some(name) = key.rest().strip_prefix("proxy:*:") else { return Ok(key.clone()) };
+        let mut latest = (i64::MIN, key.clone());
+        for provider in self.models().providers() {
+            let key = SessionKey::of_proxy(provider, name)?;
+            match self.session(&key).await {
+                Err(GatewayError::NoSession(_)) => {}
+                session => {
+                    let used = session?.lock().await?.row.updated_at;
+                    latest = if used > latest.0 { (used, key) } else { latest };
+                }
+            }
+        }
+        Ok(latest.1)
+    }
+}
+
+/// A token that opens recall for one session and nothing else, and so can be handed to an agent.
+pub fn recall_token(daemon_token: &str, key: &SessionKey) -> String {
+    let secret = blake3::derive_key("tersely recall token", daemon_token.as_bytes());
+    blake3::keyed_hash(&secret, key.as_str().as_bytes()).to_string()
+}
+
+/// What a model is offered, in turns and over MCP.
+#[derive(Debug, Clone, Copy)]
+pub enum RecallTool {
+    Search,
+    Expand,
+}
+
+impl RecallTool {
+    pub const ALL: [Self; 2] = [Self::Search, Self::Expand];
+
+    pub fn declaration(self) -> Tool {
+        let (text, number) = (json!({ "type": "string" }), json!({ "type": "integer" }));
+        let (name, description, required, properties) = match self {
+            Self::Search => ("search", include_str!("../prompts/search-tool.md"), "query", json!({ "query": text })),
+            Self::Expand => {
+                ("expand", include_str!("../prompts/expand-tool.md"), "id", json!({ "id": text, "offset": number }))
+            }
+        };
+        let parameters = json!({ "type": "object", "properties": properties, "required": [required] });
+        Tool { name: name.into(), description: description.trim().into(), parameters }
     }
 }
 
@@ -68,15 +120,33 @@ impl Recall {
         Self { branch, tip }
     }
 
-    /// The answer to a model's `search` call.
-    pub async fn search_text(&self, query: &str) -> Result<String> {
+    /// The answer to a model's call, sized for its window if that is known.
+    pub async fn answer(&self, tool: RecallTool, arguments: &Value, window: Option<u32>) -> Result<String> {
+        let text = |name: &str| {
+            let missing = || GatewayError::invalid(format!("`{name}` must be given, as text"), "call the tool again");
+            arguments[name].as_str().ok_or_else(missing)
+        };
+        match tool {
+            RecallTool::Search => self.search_text(text("query")?).await,
+            RecallTool::Expand => {
+                let limit = window.map_or(MAX_PAGE, |window| MAX_PAGE.min(window / 8));
+                self.expand_text(text("id")?, arguments["offset"].as_u64().unwrap_or(0) as usize, limit).await
+            }
+        }
+    }
+
+    async fn search_text(&self, query: &str) -> Result<String> {
         let line = |hit: &Hit| format!("[{}] {:?}: {}", hit.entry_id, hit.role, hit.snippet);
-        let lines: Vec<_> = self.hits(query, TOOL_HITS).await?.iter().map(line).collect();
+        // The call itself holds every word of the query, and would be the best hit.
+        let last = self.entries(self.tip.iter().cloned().collect()).await?.pop();
+        let call = last.filter(|entry| entry.message().is_some_and(|message| message.calls().next().is_some()));
+        let before = Self::new(self.branch.clone(), call.map_or(self.tip.clone(), |call| call.parent_id.clone()));
+        let lines: Vec<_> = before.hits(query, TOOL_HITS).await?.iter().map(line).collect();
         Ok(if lines.is_empty() { "Nothing matches. Try fewer or other words.".into() } else { lines.join("\n") })
     }
 
-    /// The answer to a model's `expand` call: at most `limit` tokens of an entry, from a byte offset.
-    pub async fn expand_text(&self, id: &str, offset: usize, limit: u32) -> Result<String> {
+    /// At most `limit` tokens of an entry, from a byte offset.
+    async fn expand_text(&self, id: &str, offset: usize, limit: u32) -> Result<String> {
         let id = id.trim_matches(['[', ']', ' ']).to_owned();
         let entries = self.entries(vec![id.clone()]).await?;
         let text = entries.first().and_then(|entry| entry.outgoing()).ok_or(StoreError::NoEntry(id))?.full_text();

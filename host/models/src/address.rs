@@ -39,6 +39,12 @@ impl Address {
         self.host() == "localhost" || ip.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
     }
 
+    /// But for a closing `/v1`, and for how loopback is spelt.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let spelt = |address: &Self| address.beside_api("").as_str().replacen("://localhost:", "://127.0.0.1:", 1);
+        spelt(self) == spelt(other)
+    }
+
     /// The URL of a path of the API, such as `/models`, under the API's version.
     pub fn versioned(&self, api: Api, path: &str) -> Url {
         let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);

@@ -5,7 +5,7 @@ use http::header::CONNECTION;
 use http::{HeaderMap, Method};
 use tersely_formats::wire::Api;
 
-use crate::provider::CREDENTIAL_HEADERS;
+use crate::provider::credential_headers;
 use crate::{ModelError, Models};
 
 const HOP_BY_HOP: [&str; 9] = [
@@ -43,7 +43,7 @@ impl Models {
         remove_hop_by_hop(&mut headers);
         remove(&mut headers, |name| NOT_FORWARDED.contains(&name) || name.starts_with(OWN_PREFIX));
         if use_configured_key {
-            remove(&mut headers, |name| CREDENTIAL_HEADERS.contains(&name));
+            remove(&mut headers, |name| credential_headers().any(|own| own == name));
             let mut configured = provider.credentials(Api::of_path(url.path()).unwrap_or(provider.api()))?;
             // A list of features: the client's add to the configured ones.
             if let Some(betas) = configured.remove("anthropic-beta") {

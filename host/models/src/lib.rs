@@ -20,10 +20,12 @@ use std::sync::Arc;
 
 pub use error::ModelError;
 pub use limits::{Limits, WindowSource};
+pub use provider::KEY_HEADERS;
 pub use reply::ReplyTap;
 pub use settings::{Auth, Mode, ModelSettings, ModelsSettings, ProviderSettings, Secret};
 pub use target::Target;
 
+use address::Address;
 use provider::Provider;
 
 #[derive(Debug)]
@@ -49,8 +51,19 @@ impl Models {
         Ok(Target::new(self.provider(provider)?.clone(), id))
     }
 
+    pub fn providers(&self) -> impl Iterator<Item = &str> {
+        self.providers.keys().map(String::as_str)
+    }
+
     pub fn has_provider(&self, id: &str) -> bool {
         self.providers.contains_key(id)
+    }
+
+    /// The provider with this base URL: `preferred` if it is one of several.
+    pub fn provider_at(&self, base_url: &str, preferred: &str) -> Option<&str> {
+        let wanted = Address::parse(base_url).ok()?;
+        let there = self.providers.values().filter(|provider| provider.address.is_same_as(&wanted));
+        there.min_by_key(|provider| provider.id != preferred).map(|provider| provider.id.as_str())
     }
 
     fn provider(&self, id: &str) -> Result<&Arc<Provider>, ModelError> {

@@ -15,15 +15,19 @@ use crate::limits::Experience;
 use crate::{Auth, ModelError, ProviderSettings};
 
 pub const X_API_KEY: &str = "x-api-key";
-/// The headers in which clients send a key, and those that say whose account it is.
-pub const CREDENTIAL_HEADERS: [&str; 6] =
-    ["authorization", X_API_KEY, "api-key", "x-goog-api-key", "openai-organization", "openai-project"];
+/// The headers in which clients send a key.
+pub const KEY_HEADERS: [&str; 4] = ["authorization", X_API_KEY, "api-key", "x-goog-api-key"];
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A local server can take minutes to read a long prompt.
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 /// Proxy clients choose the model ids, so there is no end to them.
 const MAX_REMEMBERED_MODELS: usize = 1024;
+
+/// Those with a key, and those that say whose account it is.
+pub fn credential_headers() -> impl Iterator<Item = &'static str> {
+    KEY_HEADERS.into_iter().chain(["openai-organization", "openai-project"])
+}
 
 #[derive(Debug)]
 pub struct Provider {

@@ -1,6 +1,6 @@
 //! Reads a reply from its bytes, however they are split: server-sent events, or one JSON body.
 
-use tersely_formats::wire::{Api, Assembler, Delta, ReplyError};
+use tersely_formats::wire::{Api, Assembler, Delta, Refusal, ReplyError};
 use tersely_transcript::Message;
 
 /// A stream spends some 300 bytes on each token, so this is more than any model writes.
@@ -87,26 +87,37 @@ impl ReplyReader {
 
 /// Assembles a reply from a copy of the bytes that the proxy passes on. It never fails them.
 #[derive(Debug)]
-pub struct ReplyTap(Option<ReplyReader>);
+pub struct ReplyTap(Result<ReplyReader, ReplyError>);
 
 impl ReplyTap {
     /// `content_type` is empty if the reply has none.
     pub fn new(api: Api, content_type: &str) -> Self {
-        Self(Some(ReplyReader::new(api, content_type)))
+        Self(Ok(ReplyReader::new(api, content_type)))
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.0.take_if(|reader| reader.push(bytes, &mut |_| {}).is_err());
+        if let Ok(Err(error)) = self.0.as_mut().map(|reader| reader.push(bytes, &mut |_| {})) {
+            self.0 = Err(error);
+        }
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.0.as_ref().is_ok_and(ReplyReader::is_stream)
     }
 
     /// Whether the stream's last event has passed. Clients often hang up on it, before the body ends.
     pub fn is_done(&self) -> bool {
-        self.0.as_ref().is_some_and(ReplyReader::is_done)
+        self.0.as_ref().is_ok_and(ReplyReader::is_done)
+    }
+
+    /// The error that the stream has held so far, if any.
+    pub fn refusal(self) -> Option<Refusal> {
+        if let Err(ReplyError::Refused(refusal)) = self.0 { Some(refusal) } else { None }
     }
 
     /// The reply, if it came whole.
     pub fn finish(self) -> Option<Message> {
-        self.0?.finish().ok()
+        self.0.and_then(ReplyReader::finish).ok()
     }
 }
 

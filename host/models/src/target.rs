@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use tersely_formats::wire::Api;
 
-use crate::provider::{CREDENTIAL_HEADERS, Provider};
+use crate::provider::{Provider, credential_headers};
 use crate::{ModelError, ModelSettings};
 
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Target {
     /// Calls with the key in a proxy client's headers, and with none of the configured credentials.
     pub fn with_credentials(self, mut headers: HeaderMap) -> Self {
         let mut credentials = HeaderMap::new();
-        for name in CREDENTIAL_HEADERS {
+        for name in credential_headers() {
             if let Some(mut value) = headers.remove(name) {
                 value.set_sensitive(true);
                 credentials.insert(name, value);

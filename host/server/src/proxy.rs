@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{FromRequest, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -17,7 +17,7 @@ pub(crate) async fn forward(
     State(gateway): State<Shared>,
     Params((provider, _)): Params<(String, String)>,
     mut request: Parts,
-    RawBody(body): RawBody,
+    unread: Request,
 ) -> Result<Response> {
     if !guard::is_local(&request) && !gateway.shows_token(&request.headers) {
         return Err(guard::unauthorized("x-tersely-token:"));
@@ -26,9 +26,13 @@ pub(crate) async fn forward(
     if request.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Ok(StatusCode::UPGRADE_REQUIRED.into_response());
     }
+    let RawBody(body) = RawBody::from_request(unread, &()).await?;
     let (provider, session) = provider.split_once('@').unwrap_or((&provider, ""));
     if !session.is_empty() {
-        request.headers.entry(SESSION_HEADER).or_insert(HeaderValue::try_from(session).map_err(ApiError::invalid)?);
+        request
+            .headers
+            .entry(SESSION_HEADER)
+            .or_insert(HeaderValue::from_bytes(session.as_bytes()).map_err(ApiError::invalid)?);
     }
     let whole = request.uri.path_and_query().map_or("", |whole| whole.as_str());
     let request = ProxyRequest {

@@ -49,6 +49,9 @@ pub struct Provenance {
     pub account_bytes: usize,
     /// Covered entries that stay live, oldest first: instructions, pins and extension state.
     pub carried: Vec<EntryId>,
+    /// A later entry that a branch must hold too, since a pin or state that hangs there had a say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requires: Option<EntryId>,
     /// The state that the record is rendered from.
     pub record: Value,
 }

@@ -32,7 +32,9 @@ impl Live {
         let mut next = live.leaf.clone();
 
         while let Some(id) = next.take().filter(|id| seen.insert(id.clone())) {
-            let anchored = Anchored::sort(tree.anchored(&id)?);
+            let mut anchored = tree.anchored(&id)?;
+            anchored.retain(|entry| required_by(entry).is_none_or(|required| seen.contains(required)));
+            let anchored = Anchored::sort(anchored);
             live.tail.extend(anchored.beside.into_iter().rev());
             last_undo = last_undo.max(anchored.last_undo);
             live.compaction = anchored.compaction.filter(|c| reset.as_ref().is_none_or(|r| c.timestamp > r.timestamp));
@@ -86,6 +88,18 @@ impl Live {
         self.carried.iter().chain(&self.tail)
     }
 
+    /// The entry past `anchor` that a summary made now would depend on: the last one with a pin or
+    /// any of these types of state beside it. Other branches through `anchor` must not see those.
+    pub fn last_influence(&self, anchor: &EntryId, state_types: &[String]) -> Option<EntryId> {
+        let inherited = self.compaction.as_deref().and_then(required_by);
+        let matters = |entry: &&Arc<Entry>| match &entry.body {
+            Body::Custom { custom_type, .. } if state_types.contains(custom_type) => true,
+            _ => Some(&entry.id) == inherited || matches!(entry.marker(), Some(Marker::Pin { .. })),
+        };
+        let last = self.tail.iter().rev().take_while(|entry| entry.id != *anchor).find(matters)?;
+        if last.is_side() { last.parent_id.clone() } else { Some(last.id.clone()) }
+    }
+
     /// The newest `custom` state of this type.
     pub fn state(&self, wanted: &str) -> Option<&Value> {
         self.entries().rev().find_map(|entry| match &entry.body {
@@ -112,6 +126,10 @@ impl Live {
             _ => None,
         })
     }
+}
+
+fn required_by(entry: &Entry) -> Option<&EntryId> {
+    entry.compaction()?.provenance.as_ref()?.requires.as_ref()
 }
 
 /// A reset that keeps a tail, whose first entry the walk has yet to reach.

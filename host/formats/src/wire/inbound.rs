@@ -34,18 +34,24 @@ pub struct Inbound<'a> {
 /// What tells one kind of item from another.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Head<'a> {
+pub(super) struct Head<'a> {
     #[serde(rename = "type", borrow)]
     kind: Option<Cow<'a, str>>,
     #[serde(borrow)]
-    role: Option<Cow<'a, str>>,
+    pub role: Option<Cow<'a, str>>,
     call_id: Option<IgnoredAny>,
 }
 
 impl<'a> Head<'a> {
     /// An item that is malformed gets its error when it is decoded.
-    fn of(item: &'a RawValue) -> Self {
+    pub fn of(item: &'a RawValue) -> Self {
         serde_json::from_str(item.get()).unwrap_or_default()
+    }
+
+    /// A Responses reply is several items, of which only a message has a role.
+    fn is_reply(&self) -> bool {
+        let kind = self.kind.as_deref().unwrap_or_default();
+        responses::role_of(kind, self.role.as_deref(), self.call_id.is_some()) == Role::Assistant
     }
 
     fn is_instruction(&self) -> bool {
@@ -83,6 +89,18 @@ impl<'a> Inbound<'a> {
     pub fn max_output(&self) -> Option<u32> {
         let keys = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
         keys.into_iter().map(|key| count(&self.field(key))).find(|&limit| limit > 0)
+    }
+
+    /// Whether tools are declared: in their own field or, as Codex has it, among the instructions.
+    pub fn has_tools(&self) -> bool {
+        let is_list = |raw: &RawValue| raw.get().starts_with('[') && raw.get().contains('{');
+        self.fields.iter().any(|(key, raw)| key == "tools" && raw.is_some_and(is_list))
+            || self.items[..self.leading].iter().any(|item| Head::of(item).kind.as_deref() == Some("additional_tools"))
+    }
+
+    /// The last group that the model wrote.
+    pub fn last_reply(&self) -> Option<usize> {
+        self.groups.iter().rposition(|group| Head::of(self.items[group.start]).is_reply())
     }
 
     /// Whether part of the history is held by the provider, where Tersely cannot see it.
@@ -147,11 +165,10 @@ impl<'a> Inbound<'a> {
         for (at, item) in self.items.iter().enumerate().skip(self.leading) {
             let mut is_reply = false;
             if self.api == Api::OpenAiResponses {
-                let Head { kind, role, call_id } = Head::of(item);
-                let is_bare_id = kind.is_none() && role.is_none() && item.get().starts_with('{');
-                self.has_references |= is_bare_id || kind.as_deref() == Some("item_reference");
-                is_reply = responses::role_of(kind.as_deref().unwrap_or_default(), role.as_deref(), call_id.is_some())
-                    == Role::Assistant;
+                let head = Head::of(item);
+                let is_bare_id = head.kind.is_none() && head.role.is_none() && item.get().starts_with('{');
+                self.has_references |= is_bare_id || head.kind.as_deref() == Some("item_reference");
+                is_reply = head.is_reply();
             }
             match self.groups.last_mut() {
                 Some(group) if in_reply && is_reply => group.end = at + 1,

@@ -8,6 +8,7 @@ use tersely_transcript::{Block, Message, Role};
 
 use super::fields::{CACHE_MARKERS, list_of};
 use super::hygiene::Purpose;
+use super::inbound::Head;
 use super::json::{Json, object};
 use super::{Api, Inbound, parse_json};
 
@@ -15,6 +16,8 @@ use super::{Api, Inbound, parse_json};
 pub enum Piece {
     /// A group, as its original JSON.
     Kept(usize),
+    /// A group, less any thinking in it.
+    WithoutThinking(usize),
     /// Messages in the place of a group, with its cache marker.
     Edited(usize, Vec<Arc<Message>>),
     New(Arc<Message>),
@@ -32,12 +35,23 @@ impl<'a> Inbound<'a> {
     /// The body, with `pieces` after the leading instructions. `without_thinking` leaves out every
     /// thinking block and, for Anthropic, the settings that would then be refused.
     pub fn rebuild(&self, pieces: &[Piece], without_thinking: bool) -> Vec<u8> {
-        let mut items = Vec::with_capacity(pieces.len());
-        for piece in pieces {
-            for item in self.items_of(piece, without_thinking) {
-                self.push(&mut items, item);
+        let is_anthropic = self.api == Api::AnthropicMessages;
+        let (mut items, mut held) = (Vec::<Item>::with_capacity(pieces.len()), Vec::new());
+        for item in pieces.iter().flat_map(|piece| self.items_of(piece, without_thinking)) {
+            // Anthropic takes a system message only between a user's turn and the reply to it.
+            if is_anthropic && item.has_role("system") {
+                held.push(item);
+                continue;
             }
+            if !held.is_empty() && item.has_role("assistant") && items.last().is_some_and(|last| last.has_role("user"))
+            {
+                items.append(&mut held);
+            }
+            self.push(&mut items, item);
         }
+        items.append(&mut held);
+        let has_budget = || self.field("thinking")["type"] == "enabled";
+        let turns_thinking_off = is_anthropic && (without_thinking || (has_budget() && opens_unthinking(&items)));
         let leading = self.items[..self.leading].iter().map(|item| Json::Raw(item));
         let mut list = Some(Json::List(leading.chain(items.into_iter().map(Item::into_json)).collect()));
         let fields = self
@@ -45,13 +59,14 @@ impl<'a> Inbound<'a> {
             .iter()
             .filter_map(|(key, raw)| Some((key.as_str(), raw.map(Json::Raw).or_else(|| list.take())?)));
         let mut body = Json::Object(fields.collect());
-        if without_thinking && self.api == Api::AnthropicMessages {
+        if turns_thinking_off {
             body = body.without("thinking").maybe("context_management", self.without_thinking_edits());
         }
         body.to_bytes()
     }
 
     fn items_of(&self, piece: &Piece, without_thinking: bool) -> Vec<Item<'a>> {
+        let without_thinking = without_thinking || matches!(piece, Piece::WithoutThinking(_));
         let encode = |messages: &[Arc<Message>]| -> Vec<Value> {
             let messages: Vec<_> = match without_thinking {
                 true => messages.iter().filter_map(strip_thinking).collect(),
@@ -67,10 +82,12 @@ impl<'a> Inbound<'a> {
         match piece {
             Piece::New(message) => encode(std::slice::from_ref(message)).into_iter().map(Item::New).collect(),
             Piece::Edited(group, messages) => edit(*group, messages),
-            Piece::Kept(group) => match without_thinking.then(|| self.with_thinking(*group)).flatten() {
-                Some(messages) => edit(*group, &messages),
-                None => self.originals(*group).iter().map(|item| Item::Kept(item)).collect(),
-            },
+            Piece::Kept(group) | Piece::WithoutThinking(group) => {
+                match without_thinking.then(|| self.with_thinking(*group)).flatten() {
+                    Some(messages) => edit(*group, &messages),
+                    None => self.originals(*group).iter().map(|item| Item::Kept(item)).collect(),
+                }
+            }
         }
     }
 
@@ -161,6 +178,13 @@ impl<'a> Inbound<'a> {
 }
 
 impl<'a> Item<'a> {
+    fn has_role(&self, role: &str) -> bool {
+        match self {
+            Self::Kept(raw) => Head::of(raw).role.as_deref() == Some(role),
+            Self::Merged(value) | Self::Edited(value) | Self::New(value) => value["role"] == role,
+        }
+    }
+
     fn to_value(&self) -> Option<Value> {
         match self {
             Self::Kept(raw) => parse_json(raw.get()).ok().filter(Value::is_object),
@@ -176,6 +200,14 @@ impl<'a> Item<'a> {
             Self::Merged(value) | Self::Edited(value) | Self::New(value) => value.into(),
         }
     }
+}
+
+/// Whether a tool loop is in progress whose first reply has no thinking, which a thinking budget forbids.
+fn opens_unthinking(items: &[Item]) -> bool {
+    let is_result = |message: &Value| message["content"][0]["type"] == "tool_result";
+    let messages = items.iter().rev().filter_map(Item::to_value).filter(|message| message["role"] != "system");
+    let opening = messages.take_while(|message| message["role"] == "assistant" || is_result(message)).last();
+    opening.is_some_and(|reply| !names_thinking(&reply["content"][0]))
 }
 
 fn marker_within<'a>(holder: &'a Value, key: &str) -> Option<&'a Value> {

@@ -11,13 +11,15 @@ use tersely_formats::wire::Inbound;
 use tersely_transcript::{Block, Entry, EntryId, Message, Role};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::caller::unreadable;
+use crate::Result;
 use crate::session::{Locked, Session};
-use crate::{GatewayError, Result};
 
 /// Past this many groups the memory starts afresh, which costs one slower request.
 const MAX_REMEMBERED: usize = 200_000;
 const ID_ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
 const CLEARED_WORDS: [&str; 7] = ["cleared", "pruned", "elided", "omitted", "removed", "compacted", "truncated"];
+const CLEARED_THINGS: [&str; 4] = ["result", "output", "content", "observation"];
 
 /// What one session has matched before, so that old messages are hashed but not decoded.
 #[derive(Default)]
@@ -25,6 +27,7 @@ pub(crate) struct Matches {
     /// By a hash of the parent's id and the group's bytes.
     groups: HashMap<u128, Arc<[EntryId]>>,
     stored: HashSet<EntryId>,
+    has_seen_tools: bool,
 }
 
 pub(super) struct Matched {
@@ -32,6 +35,14 @@ pub(super) struct Matched {
     pub groups: Vec<Arc<[EntryId]>>,
     /// Those that were new to the store.
     pub added: Vec<Arc<Entry>>,
+    /// An agent's one-off question, such as for a title. It is not where the conversation stands.
+    pub is_aside: bool,
+}
+
+impl Matched {
+    pub fn tip(&self) -> EntryId {
+        self.groups.last().and_then(|ids| ids.last()).cloned().unwrap_or_default()
+    }
 }
 
 /// Finds the request's entries and stores the new ones, without waiting for the disk: the client
@@ -45,8 +56,11 @@ pub(super) async fn match_history(
         session.store.settled().await;
         locked.matches = Matches::default();
     }
+    let is_aside = locked.matches.has_seen_tools && !request.has_tools() && request.groups() == 1;
+    locked.matches.has_seen_tools |= request.has_tools();
     let mut walk = Walk { session, locked, tip: None, added: Vec::new() };
     let mut groups = Vec::with_capacity(request.groups());
+    let answered = request.last_reply().unwrap_or(0);
     let mut learnt: Vec<(u128, Arc<[EntryId]>)> = Vec::new();
     for group in 0..request.groups() {
         let mut hasher = Xxh3Default::new();
@@ -56,10 +70,9 @@ pub(super) async fn match_history(
         let ids = match walk.locked.matches.groups.get(&hash) {
             Some(ids) => ids.clone(),
             None => {
-                let unreadable = |cause| GatewayError::invalid(format!("{cause}"), "");
                 let mut ids = Vec::new();
                 for message in request.decode(group).map_err(unreadable)? {
-                    ids.push(walk.step(message, group + 1 < request.groups()).await?);
+                    ids.push(walk.step(message, group < answered).await?);
                 }
                 learnt.push((hash, Arc::from(ids)));
                 learnt[learnt.len() - 1].1.clone()
@@ -70,7 +83,7 @@ pub(super) async fn match_history(
     }
     // Only now, so that a request that is dropped halfway leaves no trace of entries never stored.
     walk.locked.matches.groups.extend(learnt);
-    Ok(Matched { groups, added: walk.finish() })
+    Ok(Matched { groups, added: walk.finish(is_aside), is_aside })
 }
 
 /// Stores the model's reply under `tip`, where the client's next request will find it.
@@ -79,10 +92,12 @@ pub(super) async fn match_reply(
     locked: &mut Locked<'_>,
     tip: EntryId,
     reply: Message,
+    is_aside: bool,
 ) -> Result<Vec<Arc<Entry>>> {
     let mut walk = Walk { session, locked, tip: Some(tip), added: Vec::new() };
     walk.step(reply, false).await?;
-    Ok(walk.finish())
+    // If the reply is there already, the client's next request has overtaken it.
+    Ok(if walk.added.is_empty() { Vec::new() } else { walk.finish(is_aside) })
 }
 
 struct Walk<'a, 'b> {
@@ -114,11 +129,12 @@ impl Walk<'_, '_> {
         Ok(id)
     }
 
-    fn finish(self) -> Vec<Arc<Entry>> {
+    fn finish(self, is_aside: bool) -> Vec<Arc<Entry>> {
         self.locked.matches.stored.extend(self.added.iter().map(|entry| entry.id.clone()));
-        // There is no shared leaf here; this one only says which branch to show an operator.
-        if !self.added.is_empty() {
-            self.locked.leaf = self.tip;
+        // No request follows this leaf. It only says which branch an operator and recall mean.
+        let leaf = if is_aside { self.locked.leaf.clone() } else { self.tip };
+        if !self.added.is_empty() || leaf != self.locked.leaf {
+            self.locked.leaf = leaf;
             drop(self.locked.save(self.added.clone()));
         }
         self.added
@@ -149,11 +165,16 @@ impl Walk<'_, '_> {
     }
 }
 
+/// Whether a result is a placeholder, and not a tool's own short answer such as "removed 3 files".
 fn looks_cleared(message: &Message) -> bool {
     let text = message.text();
-    message.role == Role::ToolResult
-        && text.len() <= 200
-        && CLEARED_WORDS.iter().any(|word| text.to_lowercase().contains(word))
+    if message.role != Role::ToolResult || text.len() > 200 {
+        return false;
+    }
+    let text = text.trim().to_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let is_bracketed = matches!(text.as_bytes(), [b'[' | b'<' | b'(', .., b']' | b'>' | b')']);
+    has(&CLEARED_WORDS) && (is_bracketed || has(&CLEARED_THINGS))
 }
 
 /// Leaves out what clients drop or respell when they send a reply back: thinking, the spacing of

@@ -3,6 +3,7 @@
 //! It must never be the reason that a request fails. What it cannot read or store goes upstream
 //! as it came.
 
+mod caller;
 mod matching;
 mod splice;
 mod upstream;
@@ -10,11 +11,12 @@ mod upstream;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::{HeaderMap, Method, header};
+use http::Method;
 use tersely_formats::wire::{Api, Inbound, Refusal};
-use tersely_models::ReplyTap;
 use tersely_transcript::{EntryId, Message};
 
+use caller::Payer;
+pub use caller::SESSION_HEADER;
 pub(crate) use matching::Matches;
 use upstream::Upstream;
 pub use upstream::{ProxyRequest, ProxyResponse};
@@ -23,15 +25,11 @@ use crate::branch::Branch;
 use crate::context::Prepared;
 use crate::exchange::{Exchanged, Sender, account_for};
 use crate::setting::Setting;
-use crate::{Gateway, GatewayError, Result, SessionKey};
-
-const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", "x-api-key", "api-key"];
-/// Those of Claude Code and Codex.
-const CLIENT_SESSION_HEADERS: [&str; 3] = ["x-claude-code-session-id", "session_id", "session-id"];
-pub const SESSION_HEADER: &str = "x-tersely-session";
+use crate::{Gateway, GatewayError, Result};
 
 struct Forward<'a> {
     upstream: &'a Upstream<'a>,
+    api: Api,
     request: &'a Inbound<'a>,
     groups: Vec<Arc<[EntryId]>>,
     /// The provider's last refusal, for the client if recovery fails.
@@ -48,7 +46,7 @@ impl Sender for Forward<'_> {
             Ok(response) => response,
             Err(error) => return (Err(error), None),
         };
-        match response.refusal().await {
+        match response.refusal(self.api).await {
             None => (Ok(Some(response)), None),
             refusal => {
                 self.refused = Some(response);
@@ -58,10 +56,20 @@ impl Sender for Forward<'_> {
     }
 }
 
+/// A request that the provider has begun to answer.
+struct Sent {
+    branch: Branch,
+    tip: EntryId,
+    setting: Setting,
+    /// The estimate of its messages.
+    tokens: u32,
+    is_aside: bool,
+}
+
 impl Gateway {
     pub async fn proxy(self: &Arc<Self>, request: ProxyRequest) -> Result<ProxyResponse> {
         self.counters.proxied.fetch_add(1, Relaxed);
-        let uses_configured_key = credentials(&request.headers).any(|shown| self.is_token(shown));
+        let uses_configured_key = self.payer(&request.headers) == Payer::Configured;
         let upstream = Upstream { models: self.models(), request: &request, uses_configured_key };
         let path = request.path_and_query.split('?').next().unwrap_or_default();
         let api = Api::of_path(path)
@@ -74,17 +82,11 @@ impl Gateway {
         {
             match self.manage(api, &inbound, &upstream).await {
                 Ok(answer) => return answer,
-                Err(error) => tracing::warn!(kind = ?error.kind(), "a request was forwarded unmanaged"),
+                Err(error) => tracing::warn!("a request was forwarded unmanaged: {error}; {}", error.hint()),
             }
         }
         self.counters.unmanaged.fetch_add(1, Relaxed);
         upstream.send(None).await
-    }
-
-    /// Whether a request to the proxy shows the daemon's token.
-    pub fn shows_token(&self, headers: &HeaderMap) -> bool {
-        let own = headers.get("x-tersely-token").and_then(|value| value.to_str().ok());
-        credentials(headers).chain(own).any(|shown| self.is_token(shown))
     }
 
     /// The outer error means that nothing was sent; the inner result is the client's answer.
@@ -94,28 +96,20 @@ impl Gateway {
         request: &Inbound<'_>,
         upstream: &Upstream<'_>,
     ) -> Result<Result<ProxyResponse>> {
-        let ProxyRequest { provider, headers, .. } = upstream.request;
-        let key = self.proxy_key(provider, headers, request)?;
-        let mut target = upstream.models.target(&format!("{provider}/{}", request.model()))?.with_api(api);
-        if !upstream.uses_configured_key {
-            target = target.with_credentials(headers.clone());
-        }
-        let mut setting = self.setting(&key, Some(target), request.fixed_tokens(), request.max_output()).await?;
-        if setting.compaction.model.is_none() && is_subscription(headers) {
-            setting.summarisers.clear();
-        }
+        let key = self.proxy_key(upstream.request, request)?;
+        let mut setting = self.proxy_setting(&key, upstream.request, (api, request), &upstream.models).await?;
 
         let session = self.session_slot(&key)?;
-        let mut locked = session.lock_or_create().await?;
-        let is_start = locked.leaf.is_none();
-        let matched = matching::match_history(&session, &mut locked, request).await?;
-        drop(locked);
-        let tip = matched.groups.last().and_then(|ids| ids.last()).cloned().unwrap_or_default();
-        let branch = Branch::at(session.clone(), tip.clone());
-        self.notify_added(&branch, &setting, &matched.added, is_start).await?;
+        let matched = matching::match_history(&session, &mut session.lock_or_create().await?, request).await?;
+        let (tip, is_aside) = (matched.tip(), matched.is_aside);
+        let branch = Branch::at(session, tip.clone());
+        if !is_aside {
+            let is_start = matched.added.first().is_some_and(|first| first.parent_id.is_none());
+            self.notify_added(&branch, &setting, &matched.added, is_start).await?;
+        }
 
-        let mut forward = Forward { upstream, request, groups: matched.groups, refused: None };
-        let (answer, sent) = match (self.exchange(&branch, &mut setting, &mut forward).await, forward.refused) {
+        let mut forward = Forward { upstream, api, request, groups: matched.groups, refused: None };
+        let (answer, tokens) = match (self.exchange(&branch, &mut setting, &mut forward).await, forward.refused) {
             (Ok(Exchanged { answer: Ok(Some(answer)), prepared }), _) => (answer, prepared.view.tokens()),
             (Ok(Exchanged { answer: Err(error), .. }), _) => return Ok(Err(error)),
             // Only Tersely can say that a hook stood in the way.
@@ -123,56 +117,24 @@ impl Gateway {
             (_, Some(refusal)) => return Ok(Ok(refusal)),
             (failed, None) => return Err(failed.err().unwrap_or(GatewayError::Aborted)),
         };
-        let content_type = answer.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let (tap, gateway) = (ReplyTap::new(api, content_type.unwrap_or_default()), self.clone());
-        Ok(Ok(answer.tapped(tap, move |reply| {
-            let record = gateway.clone().record_reply(branch, tip, setting, sent, reply);
-            // The client's next request brings the reply again if this fails.
-            gateway.tasks.spawn(record);
-        })))
+        let (gateway, sent) = (self.clone(), Sent { branch, tip, setting, tokens, is_aside });
+        // The client's next request brings the reply again if this fails.
+        Ok(Ok(answer.tapped(api, move |reply| drop(gateway.tasks.spawn(gateway.clone().record_reply(sent, reply))))))
     }
 
-    async fn record_reply(
-        self: Arc<Self>,
-        branch: Branch,
-        tip: EntryId,
-        setting: Setting,
-        sent: u32,
-        mut reply: Message,
-    ) -> Result<()> {
+    async fn record_reply(self: Arc<Self>, sent: Sent, mut reply: Message) -> Result<()> {
+        let Sent { branch, tip, setting, tokens, is_aside } = sent;
         let mut locked = branch.lock().await?;
-        account_for(&mut locked.row, &setting, sent, &reply);
-        locked.row.last_activity_at = Some(self.now());
-        (reply.provider, reply.model) = (locked.row.model_provider.clone(), locked.row.model.clone());
-        let added = matching::match_reply(&branch.session, &mut locked, tip, reply).await?;
+        if !is_aside {
+            account_for(&mut locked.row, &setting, tokens, &reply);
+            locked.row.last_activity_at = Some(self.now());
+        }
+        let model = setting.model.as_ref().map(|model| (model.provider().to_owned(), model.id().to_owned()));
+        (reply.provider, reply.model) = model.unzip();
+        let added = matching::match_reply(&branch.session, &mut locked, tip, reply, is_aside).await?;
         drop(locked);
-        let Some(reply) = added.last() else { return Ok(()) };
+        let Some(reply) = added.last().filter(|_| !is_aside) else { return Ok(()) };
         let branch = Branch::at(branch.session.clone(), reply.id.clone());
         branch.abortable(self.notify_added(&branch, &setting, &added, false)).await
     }
-
-    /// A caller that names its session has one by that name. Any other has one for each opening
-    /// message, under its client's own session id or else its credential.
-    fn proxy_key(&self, provider: &str, headers: &HeaderMap, request: &Inbound) -> Result<SessionKey> {
-        let header = |name: &str| headers.get(name)?.to_str().ok();
-        if let Some(name) = header(SESSION_HEADER) {
-            return SessionKey::parse(&format!("proxy:{provider}:{name}"));
-        }
-        let own_id = CLIENT_SESSION_HEADERS.into_iter().find_map(header).or(request.client_session());
-        let caller = own_id.map_or_else(|| credentials(headers).collect(), str::to_owned);
-        let opening = request.decode(0).map_err(|cause| GatewayError::invalid(cause.to_string(), ""))?;
-        let opening = opening.first().map(|message| matching::chain(None, message)).unwrap_or_default();
-        let caller = matching::short(&self.salted(caller.as_bytes()));
-        SessionKey::parse(&format!("proxy:{provider}:{caller}:{opening:.6}"))
-    }
-}
-
-fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    let values = CREDENTIAL_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
-    values.map(|value| value.trim().rsplit(' ').next().unwrap_or_default())
-}
-
-/// A token from a Claude or ChatGPT plan is for that vendor's own client, so it is only forwarded.
-fn is_subscription(headers: &HeaderMap) -> bool {
-    headers.contains_key("chatgpt-account-id") || credentials(headers).any(|token| token.starts_with("sk-ant-oat"))
 }

@@ -3,19 +3,24 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use http::{HeaderMap, Method, StatusCode, header};
-use tersely_formats::wire::{Refusal, classify};
+use tersely_formats::wire::{Api, Refusal, classify};
 use tersely_models::{Models, ReplyTap};
 use tersely_transcript::Message;
+use tokio::time::{Instant, timeout_at};
 
 use crate::Result;
 
-/// As much of an error's body as is read to classify it.
-const REFUSAL_BYTES: usize = 256 << 10;
+/// As much of a body as is read to see whether it is a refusal. A stream's first events repeat the tools.
+const PEEK_BYTES: usize = 1 << 20;
+const ERROR_WAIT: Duration = Duration::from_secs(10);
+/// The longest that a stream's opening events are held back.
+const OUTPUT_WAIT: Duration = Duration::from_secs(3);
 
 pub struct ProxyRequest {
     pub provider: String,
@@ -65,25 +70,47 @@ impl Upstream<'_> {
 
 impl ProxyResponse {
     /// Why the provider refused, if it did. The body stays whole for the client.
-    pub(super) async fn refusal(&mut self) -> Option<Refusal> {
-        if self.status.is_success() {
-            return None;
+    pub(super) async fn refusal(&mut self, api: Api) -> Option<Refusal> {
+        if !self.status.is_success() {
+            let start = self.peek(ERROR_WAIT, |_| false).await;
+            return Some(classify(Some(self.status.as_u16()), &String::from_utf8_lossy(&start)));
         }
-        let (mut start, mut chunks) = (Vec::new(), Vec::new());
+        // Responses reports an overflow inside the stream, after an event or two that say nothing.
+        let mut tap = self.tap(api);
+        if api == Api::OpenAiResponses && tap.is_stream() {
+            let has_output = |start: &[u8]| memchr::memmem::find(start, b"response.output_").is_some();
+            let start = self.peek(OUTPUT_WAIT, has_output).await;
+            if !has_output(&start) {
+                tap.push(&start);
+            }
+        }
+        tap.refusal()
+    }
+
+    /// Has `on_reply` called with the model's reply, once all of it has come.
+    pub(super) fn tapped(self, api: Api, on_reply: impl FnOnce(Message) + Send + 'static) -> Self {
+        let tap = Some((self.tap(api), Box::new(on_reply) as OnReply));
+        Self { body: Tapped { body: self.body, tap }.boxed(), ..self }
+    }
+
+    fn tap(&self, api: Api) -> ReplyTap {
+        let content_type = self.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        ReplyTap::new(api, content_type.unwrap_or_default())
+    }
+
+    /// The start of the body, which is left to be read again.
+    async fn peek(&mut self, wait: Duration, is_enough: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+        let (mut start, mut chunks, deadline) = (Vec::new(), Vec::new(), Instant::now() + wait);
         let mut rest = std::mem::replace(&mut self.body, stream::empty().boxed()).fuse();
-        while start.len() < REFUSAL_BYTES
-            && let Some(chunk) = rest.next().await
+        while start.len() < PEEK_BYTES
+            && !is_enough(&start)
+            && let Ok(Some(chunk)) = timeout_at(deadline, rest.next()).await
         {
             start.extend_from_slice(chunk.as_deref().unwrap_or_default());
             chunks.push(chunk);
         }
         self.body = stream::iter(chunks).chain(rest).boxed();
-        Some(classify(Some(self.status.as_u16()), &String::from_utf8_lossy(&start)))
-    }
-
-    /// Has `on_reply` called with the model's reply, once all of it has passed through.
-    pub(super) fn tapped(self, tap: ReplyTap, on_reply: impl FnOnce(Message) + Send + 'static) -> Self {
-        Self { body: Tapped { body: self.body, tap: Some((tap, Box::new(on_reply))) }.boxed(), ..self }
+        start
     }
 }
 
@@ -101,18 +128,27 @@ impl Stream for Tapped {
         let chunk = ready!(self.body.poll_next_unpin(context));
         if let (Some(Ok(bytes)), Some((tap, _))) = (&chunk, &mut self.tap) {
             tap.push(bytes);
+            if tap.is_done() {
+                self.finish();
+            }
         }
         Poll::Ready(chunk)
     }
 }
 
-/// On drop, since neither servers nor clients need read a body to its very end.
-impl Drop for Tapped {
-    fn drop(&mut self) {
+impl Tapped {
+    fn finish(&mut self) {
         if let Some((tap, on_reply)) = self.tap.take()
             && let Some(reply) = tap.finish()
         {
             on_reply(reply);
         }
+    }
+}
+
+/// Neither servers nor clients need read a body to its very end.
+impl Drop for Tapped {
+    fn drop(&mut self) {
+        self.finish();
     }
 }

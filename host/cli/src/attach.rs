@@ -1,0 +1,88 @@
+//! Gives a command a daemon for as long as it runs: the one that is there, or one in this process.
+//!
+//! One that serves in process holds a second lock, on which the commands that use it wait. When
+//! it ends, one of them takes over its port, so no command depends on another's lifetime.
+
+use std::fs::File;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use tersely_gateway::{GatewayError, Home, HomeLock, private_file};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::client::{Owner, claim};
+use crate::{logs, output, serve};
+
+/// The two locks of a process that has ended are not lifted at quite the same moment.
+const HANDOVER: (Duration, u32) = (Duration::from_millis(10), 100);
+
+pub struct Attached {
+    pub address: SocketAddr,
+    leave: oneshot::Sender<()>,
+    task: JoinHandle<Result<()>>,
+}
+
+impl Attached {
+    pub async fn to(home: &Home) -> Result<Self> {
+        let (owner, home, (leave, left)) = (claim(home).await?, home.clone(), oneshot::channel());
+        let path = home.path().join("lock.temporary");
+        let turn = private_file().write(true).open(&path).map_err(GatewayError::file("open", path))?;
+        let is_held = turn.try_lock().is_err();
+        let (address, task) = match owner {
+            Owner::Us(lock) => {
+                let (address, serving) = serve_here(home, lock, 0, turn, left).await?;
+                (address, tokio::spawn(serving))
+            }
+            Owner::Daemon(address) if is_held => (address, tokio::spawn(stand_by(home, address, turn, left))),
+            Owner::Daemon(address) => (address, tokio::spawn(async { Ok(()) })),
+        };
+        Ok(Self { address, leave, task })
+    }
+
+    /// Waits until whatever was served in this process is on disk.
+    pub async fn leave(self) {
+        drop(self.leave);
+        if let Ok(Err(error)) = self.task.await {
+            output::warn(format!("serving in this process failed: {error:#}"));
+        }
+    }
+}
+
+async fn serve_here(
+    home: Home,
+    lock: HomeLock,
+    port: u16,
+    turn: File,
+    left: oneshot::Receiver<()>,
+) -> Result<(SocketAddr, impl Future<Output = Result<()>>)> {
+    // The terminal belongs to the command.
+    logs::to_file(&home, false)?;
+    let (gateway, listener, address) = serve::start(home, lock, Some(port)).await?;
+    let stopping = gateway.clone();
+    tokio::spawn(async move {
+        let _ = left.await;
+        stopping.stop();
+    });
+    Ok((address, async move {
+        tersely_server::serve(gateway, listener).await?;
+        // Kept to the end of the process, like the lock on the state folder.
+        std::mem::forget(turn);
+        Ok(())
+    }))
+}
+
+async fn stand_by(home: Home, address: SocketAddr, turn: File, mut left: oneshot::Receiver<()>) -> Result<()> {
+    let turn = tokio::select! {
+        turn = tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)) => turn??,
+        _ = &mut left => return Ok(()),
+    };
+    for _ in 0..HANDOVER.1 {
+        if let Ok(lock) = home.lock() {
+            return serve_here(home, lock, address.port(), turn, left).await?.1.await;
+        }
+        tokio::time::sleep(HANDOVER.0).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! `tersely run`: starts a program with its base URLs pointing at the proxy.
+//!
+//! A request still ends up where it would have gone without Tersely, since it carries a key for that host.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+
+use anyhow::Result;
+use tersely_gateway::config::Config;
+use tersely_gateway::{GatewayError, Home, SessionKey, recall_token};
+use tersely_models::Models;
+use tokio::process::Command;
+
+use crate::attach::Attached;
+use crate::client::escape;
+use crate::output::{self, hinted};
+
+/// For each provider: the path that its clients expect in a base URL, and the variables they read.
+const CLIENTS: [(&str, &str, &[&str]); 2] =
+    [("openai", "/v1", &["OPENAI_BASE_URL", "OPENAI_API_BASE"]), ("anthropic", "", &["ANTHROPIC_BASE_URL"])];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Keep the conversation under this name, and set TERSELY_MCP_URL and TERSELY_MCP_TOKEN for recall
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    session: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub async fn run(args: Args, home: Home) -> Result<()> {
+    let models = Models::new(Config::load(&home)?.models).map_err(GatewayError::from)?;
+    let recall = args.session.as_deref().map(|name| SessionKey::of_proxy("*", name.trim())).transpose()?;
+    let daemon = Attached::to(&home).await?;
+    let origin = format!("http://{}", daemon.address);
+
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]).envs(base_urls(&models, &origin, args.session.as_deref())).envs(no_proxy());
+    if let Some(key) = recall {
+        command.env("TERSELY_MCP_URL", format!("{origin}/mcp/{}", escape(key.rest())));
+        command.env("TERSELY_MCP_TOKEN", recall_token(&home.token()?, &key));
+    }
+    let code = supervise(&mut command).await.unwrap_or_else(|cause| {
+        let problem = format!("cannot run {}: {cause}", args.command[0].display());
+        output::report(&hinted(problem, "check its name, its permissions and PATH"));
+        // As a shell has it.
+        if cause.kind() == ErrorKind::NotFound { 127 } else { 126 }
+    });
+    daemon.leave().await;
+    std::process::exit(code)
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn base_urls(models: &Models, origin: &str, session: Option<&str>) -> Vec<(&'static str, String)> {
+    let session = session.map(|name| format!("@{}", escape(name))).unwrap_or_default();
+    let mut urls = Vec::new();
+    for (default, version, names) in CLIENTS {
+        // A program may read any of the names, so one that is unset follows one that is set.
+        let first = names.iter().find_map(|name| variable(name));
+        for &name in names {
+            let provider = match variable(name).or(first.clone()) {
+                None => models.has_provider(default).then_some(default),
+                Some(url) if url.starts_with(&format!("{origin}/proxy/")) => continue,
+                Some(url) => models.provider_at(&url, default),
+            };
+            match provider {
+                Some(id) => urls.push((name, format!("{origin}/proxy/{}{session}{version}", escape(id)))),
+                // Its value is not shown, as a URL can hold a key.
+                None if variable(name).is_some() => output::warn(format!(
+                    "{name} is left as it is, so requests to it are not compacted\n\
+                     hint: add its address to config.json5, as `models.providers.<name>.baseUrl`"
+                )),
+                None => {}
+            }
+        }
+    }
+    urls
+}
+
+/// Plain HTTP to loopback must not go out through a company's proxy, keys and all.
+fn no_proxy() -> Vec<(&'static str, String)> {
+    let find = |name: &str| variable(name).or_else(|| variable(&name.to_uppercase()));
+    let listed = find("no_proxy");
+    if listed.as_deref() == Some("*")
+        || ["http_proxy", "https_proxy", "all_proxy"].into_iter().all(|n| find(n).is_none())
+    {
+        return Vec::new();
+    }
+    let list = listed.map(|list| list + ",").unwrap_or_default() + "127.0.0.1";
+    vec![("no_proxy", list.clone()), ("NO_PROXY", list)]
+}
+
+/// Runs the command to its end, passing signals on, and gives its exit code.
+#[cfg(unix)]
+async fn supervise(command: &mut Command) -> std::io::Result<i32> {
+    use std::os::unix::process::ExitStatusExt;
+
+    use futures_util::{StreamExt, stream};
+    use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    use nix::unistd::{Pid, getpgrp, tcgetpgrp};
+
+    let listen = |signal: Signal| {
+        let mut heard = tokio::signal::unix::signal((signal as i32).into())?;
+        std::io::Result::Ok(stream::poll_fn(move |context| heard.poll_recv(context)).map(move |()| signal))
+    };
+    let signals: Result<Vec<_>, _> =
+        [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].map(listen).into_iter().collect();
+    let mut signals = stream::select_all(signals?);
+    let mut child = command.spawn()?;
+    let status = loop {
+        tokio::select! {
+            status = child.wait() => break status?,
+            Some(signal) = signals.next() => {
+                // A terminal sends its own to both processes, and to many agents a second Ctrl-C means quit.
+                let in_front = std::fs::File::open("/dev/tty").is_ok_and(|tty| tcgetpgrp(tty) == Ok(getpgrp()));
+                if let Some(id) = child.id().filter(|_| !(in_front && matches!(signal, SIGINT | SIGQUIT))) {
+                    // It fails only if the child has just ended.
+                    let _ = nix::sys::signal::kill(Pid::from_raw(id.cast_signed()), signal);
+                }
+            }
+        }
+    };
+    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+}
+
+#[cfg(not(unix))]
+async fn supervise(command: &mut Command) -> std::io::Result<i32> {
+    // The console sends Ctrl-C to both processes, and this one must outlive it.
+    tokio::spawn(tokio::signal::ctrl_c());
+    Ok(command.status().await?.code().unwrap_or(1))
+}

@@ -1,0 +1,58 @@
+"""A real server: a real tokenizer, real streams, real usage and real overflow errors."""
+
+import pytest
+from support.chat import assistant, prose, user
+from support.mock import APIS, CHAT
+
+pytestmark = pytest.mark.real
+
+
+def settings(url, api=CHAT, compaction=None, **model):
+    provider = {"baseUrl": url, "api": api, "models": [{"id": "small", **model}]}
+    compaction = {"qualityGuard": {"enabled": False}, "memoryFlush": {"enabled": False}, **(compaction or {})}
+    defaults = {"model": "llama/small", "compaction": compaction, "recall": False}
+    return {"models": {"providers": {"llama": provider}}, "agents": {"defaults": defaults}}
+
+
+def filler(turns):
+    return [message for n in range(turns) for message in (user(f"Note {n}."), assistant(prose(400, n)))]
+
+
+def test_a_real_model_writes_a_summary_in_stages(tersely, llama):
+    tersely.start(settings(llama))
+    session = tersely.session()
+    session.append(filler(10))
+    assert (session.describe()["window"], session.describe()["windowSource"]) == (4096, "server")
+    result = session.compact()
+    print(result)
+    assert result["provider"] == "summarizeInStages", result["attempts"]
+    assert result["tokensAfter"] < 4096 < result["tokensBefore"]
+
+
+def test_f03_a_summary_that_the_server_cut_off_is_not_accepted(tersely, llama):
+    session = tersely.start(settings(llama, maxTokens=2)).session()
+    session.append(filler(2))
+    result = session.compact()
+    print(result)
+    assert result["provider"] != "summarizeInStages" and result["attempts"][0]["outcome"] == "failed"
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_chat_runs_past_several_compactions(tersely, llama, api):
+    # A low threshold and `digest` keep this to minutes on one core.
+    tersely.configure(settings(llama, api, {"threshold": 1200, "provider": "digest"}, maxTokens=16))
+    done = tersely.run("chat", input="\n".join(f"Note {n}: {prose(200, n)}" for n in range(14)))
+    assert done.stdout.strip()
+    session = tersely.start().session()
+    assert [role for role, _ in session.said()] == ["user", "assistant"] * 14
+    assert len(session.entries("compaction", all=True)) >= 3
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_f15_chat_recovers_when_the_configured_window_is_too_large(tersely, llama, api):
+    session = tersely.start(settings(llama, api, {"provider": "digest"}, contextWindow=32_000, maxTokens=16)).session()
+    session.append(filler(14))
+    tersely.run("chat", input="What was the last note?")
+    assert session.said()[-1][0] == "assistant"
+    assert (session.describe()["window"], session.describe()["windowSource"]) == (4096, "learned")
+    assert session.entries("compaction", all=True)[0]["tersely"]["reason"] == "overflow"
