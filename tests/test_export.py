@@ -45,7 +45,7 @@ def sessions(tersely, mock, tmp_path):
         made[name].append([user("What next?")])
 
     lines = events("theirs", ["Forgotten", "Yes", "/new", "Reset.", "Remembered", "Yes"])
-    lines.insert(3, {"type": "reset", "id": "r", "parentId": "m1"})
+    lines.insert(3, {"type": "reset", "id": "r", "parentId": "x1"})
     lines[4]["parentId"], lines[4]["message"]["__openclaw"], lines[5]["message"]["model"] = "r", {}, "gateway-injected"
     tersely.run("import", legacy(tmp_path / "state", {"theirs": lines}))
     return [*made.values(), tersely.session("agent:main:theirs")]

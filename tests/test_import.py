@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -70,7 +71,7 @@ def test_f20_damage_is_reported_and_blocks_nothing_else(tersely, mock, tmp_path)
     sessions = {name: events(f"id-{name}", HELLO) for name in ("torn", "old", "renamed", "garbage", "missing")}
     folder = legacy(tmp_path / "state", sessions)
     with (folder / "id-torn.jsonl").open("a") as file:
-        file.write('{"type":"message","id":"m2","mess')
+        file.write('{"type":"message","id":"x2","mess')
     version_1 = [{"type": "message", "message": line["message"]} for line in sessions["old"][1:]]
     (folder / "id-old.jsonl").write_text(jsonl([{"type": "session", "id": "id-old"}, *version_1]))
     (folder / "id-renamed.jsonl").write_text(jsonl(events("another-id", HELLO)))
@@ -107,7 +108,7 @@ def test_f20_a_killed_import_shows_nothing_and_the_next_one_finishes(tersely, tm
         if daemon:
             tersely.session("other").append([user("Served meanwhile")])
             assert tersely.get("/v1/search", q="needle1")["hits"] == []
-            tersely.restart()
+            tersely.stop(signal.SIGKILL)
         importer.kill()
         importer.wait()
     assert 1 < stored_entries(tersely) < 200
@@ -180,6 +181,23 @@ def test_a_damaged_database_blocks_no_other_agent(tersely, tmp_path):
     legacy(tmp_path, {"main": events("a", HELLO)}, agent="Work")
     assert "openclaw-agent.sqlite was not imported" in tersely.fails("import", tmp_path)
     assert list(rows(tersely.start())) == ["agent:work:main"]
+
+
+@pytest.mark.parametrize("at_start", [False, True])
+def test_transcripts_come_in_without_their_damaged_rows_and_get_their_keys_later(tersely, tmp_path, at_start):
+    def keys_after_import():
+        tersely.stop()
+        said = tersely.run(*(["status"] if at_start else ["import", state]), check=False).stderr
+        return {key: row["sessionId"] for key, row in rows(tersely.start()).items()}, "sessions.json" in said
+
+    state = tersely.home if at_start else tmp_path / "state"
+    file = legacy(state, {MAIN: events("a", HELLO)}) / "sessions.json"
+    whole = file.read_text()
+    file.write_text(whole[:-9])
+    assert keys_after_import() == ({"agent:main:import:a": "a"}, True)
+    file.write_text("\ufeff// Mended by hand.\r\n" + whole)
+    assert keys_after_import() == ({MAIN: "a"}, False)
+    assert context(tersely, MAIN) == HELLO and stored_entries(tersely) == 2
 
 
 def test_a_reset_archive_gets_a_key_only_where_one_successor_fits(tersely, tmp_path):

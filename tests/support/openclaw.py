@@ -25,7 +25,7 @@ def events(session_id, texts, started=STARTED, **header):
     lines = [{"type": "session", "version": 3, "id": session_id, "timestamp": started, "cwd": "/w", **header}]
     for n, text in enumerate(texts):
         message = {"role": ("user", "assistant")[n % 2], "content": [{"type": "text", "text": text}]}
-        link = {"id": f"m{n}", "parentId": f"m{n - 1}" if n else None, "timestamp": started}
+        link = {"id": f"x{n}", "parentId": f"x{n - 1}" if n else None, "timestamp": started}
         lines.append({"type": "message", **link, "message": message})
     return lines
 

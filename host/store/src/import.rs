@@ -29,6 +29,13 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Gives a key's transcripts to another, and removes its row.
+    pub fn move_transcripts(&self, from: &str, to: &str) -> Result<()> {
+        self.db.execute("DELETE FROM sessions WHERE key = ?", [from])?;
+        self.db.execute("UPDATE transcripts SET key = ? WHERE key = ?", [to, from])?;
+        Ok(())
+    }
+
     /// Gives a staged transcript its key and the session id in its header, all at once.
     pub fn publish(&self, staged_id: &str, key: &str, session_id: &str) -> Result<()> {
         let mut update = self.db.prepare_cached(

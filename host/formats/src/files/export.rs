@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tersely_transcript::{Body, Entry, EntryId, Extra, Header, Live};
 
-use super::write::{completed, write_jsonl, write_line};
+use super::write::{completed, write_header, write_line};
 
 const STORED: &str = "terselyStored";
 const HIDDEN_TYPE: &str = "tersely_hidden";
@@ -28,7 +28,7 @@ pub struct PiWriter<W> {
 
 impl<W: Write> PiWriter<W> {
     pub fn new(header: &Header, live: &Live, mut out: W) -> io::Result<Self> {
-        write_jsonl(header, std::iter::empty::<Entry>(), &mut out)?;
+        write_header(header, &mut out)?;
         let chain = chain(live);
         let ends = (chain.last().map(|entry| entry.id.clone()), live.leaf.clone());
         Ok(Self { out, changes: changes(live, &chain), ends, last: None })

@@ -24,7 +24,6 @@ pub use originals::originals;
 pub use pi::PiReader;
 pub use records::mend_json;
 pub use report::{ReadError, Warning};
-pub use write::write_jsonl;
 
 use records::{Record, Shape};
 use report::Warnings;

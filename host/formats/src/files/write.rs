@@ -1,6 +1,6 @@
-//! Writes pi's JSONL.
+//! The lines of pi's JSONL. What pi requires of one that came from another format is filled in.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -10,13 +10,7 @@ use tersely_transcript::{Body, Entry, Header, Message, Role, StopReason};
 
 use super::pi::VERSION;
 
-/// Writes the entries in the order given; pi takes the last for the leaf. Nothing is dropped, and
-/// what pi requires of a message that came from another format is filled in.
-pub fn write_jsonl(
-    header: &Header,
-    entries: impl IntoIterator<Item = impl Borrow<Entry>>,
-    out: &mut impl Write,
-) -> io::Result<()> {
+pub(super) fn write_header(header: &Header, out: &mut impl Write) -> io::Result<()> {
     let fresh = Header::new(Entry::random_id());
     let or_fresh = |own: &str, fresh: String| if own.is_empty() { fresh } else { own.to_owned() };
     let header = Header {
@@ -25,8 +19,7 @@ pub fn write_jsonl(
         timestamp: or_fresh(&header.timestamp, fresh.timestamp),
         ..header.clone()
     };
-    write_line(&header, out)?;
-    entries.into_iter().try_for_each(|entry| write_line(&completed(entry.borrow()), out))
+    write_line(&header, out)
 }
 
 pub(super) fn write_line(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {

@@ -117,7 +117,8 @@ proptest! {
             PiReader::new(bytes).into_iter().flatten().for_each(drop);
             if let Ok(reading) = files::read(bytes) {
                 View::of(&reading.transcript.live());
-                files::write_jsonl(&reading.transcript.header, files::originals(&reading.transcript), &mut Vec::new())?;
+                files::originals(&reading.transcript);
+                crate::written(&reading.transcript);
             }
         }
     }

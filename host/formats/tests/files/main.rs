@@ -4,13 +4,14 @@ mod claude_code;
 mod codex;
 mod corpus;
 mod damage;
+mod export;
 mod lists;
 mod pi;
 
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
-use tersely_formats::files::{self, Reading};
-use tersely_transcript::{Block, Entry, Message, Origin, Role};
+use tersely_formats::files::{self, PiWriter, Reading};
+use tersely_transcript::{Block, Entry, Message, Origin, Role, Transcript};
 
 fn seeded() -> Config {
     Config { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
@@ -22,6 +23,14 @@ fn jsonl(lines: &[Value]) -> String {
 
 fn read(text: impl AsRef<[u8]>) -> Reading {
     files::read(text.as_ref()).unwrap()
+}
+
+fn written(transcript: &Transcript) -> String {
+    let mut file = Vec::new();
+    let mut writer = PiWriter::new(&transcript.header, &transcript.live(), &mut file).unwrap();
+    transcript.entries().iter().for_each(|entry| writer.write(entry).unwrap());
+    writer.finish().unwrap();
+    String::from_utf8(file).unwrap()
 }
 
 fn messages(reading: &Reading) -> Vec<&Message> {

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use tersely_formats::files::{self, Format, PiReader, ReadError, Reading};
 use tersely_transcript::{Entry, View};
 
-use crate::{branch, jsonl, messages, originals, read, seeded, warned_lines};
+use crate::{branch, jsonl, messages, originals, read, seeded, warned_lines, written};
 
 pub fn header() -> Value {
     json!({ "type": "session", "version": 3, "id": "s", "timestamp": "2026-01-01T00:00:00.000Z", "cwd": "/w" })
@@ -11,12 +11,6 @@ pub fn header() -> Value {
 
 pub fn says(id: &str, parent: Option<&str>, text: &str) -> Value {
     json!({ "type": "message", "id": id, "parentId": parent, "message": { "role": "user", "content": text } })
-}
-
-fn written(reading: &Reading) -> String {
-    let mut out = Vec::new();
-    files::write_jsonl(&reading.transcript.header, reading.transcript.entries().iter().cloned(), &mut out).unwrap();
-    String::from_utf8(out).unwrap()
 }
 
 fn values(text: &str) -> Vec<Value> {
@@ -39,7 +33,7 @@ fn version_1_gets_ids_and_its_compaction_an_id_for_its_index() {
     let sent = View::of(&reading.transcript.live()).messages();
     assert_eq!(sent[1..].iter().map(|message| message.text()).collect::<Vec<_>>(), ["kept", "hook"]);
     assert_eq!(originals(&reading), ["person: covered", "person: kept", "custom: hook"]);
-    assert_eq!(values(&written(&reading))[4]["firstKeptEntryId"], "e3");
+    assert_eq!(values(&written(&reading.transcript))[4]["firstKeptEntryId"], "e3");
 }
 
 #[test]
@@ -85,7 +79,7 @@ fn a_message_of_an_unknown_shape_is_kept_and_reported() {
     let reading = read(jsonl(&lines));
     assert_eq!(warned_lines(&reading), [3]);
     assert_eq!(branch(&reading), ["person: one", "person: two"]);
-    assert_eq!(values(&written(&reading)), lines);
+    assert_eq!(values(&written(&reading.transcript)), lines);
 }
 
 #[test]
@@ -107,7 +101,9 @@ fn an_odd_count_does_not_cost_its_entry() {
 
 #[test]
 fn a_message_from_another_format_is_written_with_what_pi_requires() {
-    let lines = values(&written(&read(r#"[{"role":"user","content":"hi"},{"role":"assistant","content":"hello"}]"#)));
+    let lines = values(&written(
+        &read(r#"[{"role":"user","content":"hi"},{"role":"assistant","content":"hello"}]"#).transcript,
+    ));
     assert!(lines[0]["version"] == 3 && lines[0]["id"] != "");
     let reply = &lines[2]["message"];
     assert_eq!(reply["content"], json!([{ "type": "text", "text": "hello" }]));
@@ -190,11 +186,9 @@ proptest! {
             body["parentId"] = (parent.index(lines.len() - 1) + 1).to_string().into();
             lines.push(body);
         }
-        let first = read(jsonl(&lines));
-        let text = written(&first);
-        let second = read(&text);
-        prop_assert_eq!(second.transcript.entries(), first.transcript.entries());
-        let mut rewritten = values(&text);
+        let second = read(written(&read(jsonl(&lines)).transcript)).transcript;
+        let entries = second.entries().iter().take(lines.len() - 1).map(|entry| json!(entry));
+        let mut rewritten: Vec<_> = std::iter::once(json!(second.header)).chain(entries).collect();
         rewritten.iter_mut().for_each(|line| _ = line.as_object_mut().unwrap().remove("anchorId"));
         prop_assert_eq!(rewritten, lines);
     }

@@ -1,16 +1,17 @@
 //! Finds the transcripts in a folder of OpenClaw's, of either generation, and the key of each.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tersely_formats::files::mend_json;
-use tersely_store::{OpenClawStore, Row};
+use tersely_store::OpenClawStore;
 use tersely_transcript::Extra;
 
 use super::Failure;
-use super::place::{Wanted, millis};
+use super::earlier::{Keys, reset_time};
+use super::place::Wanted;
 use super::row::from_openclaw;
 use super::source::Source;
 use super::transcript::Item;
@@ -21,8 +22,6 @@ use crate::{GatewayError, Result, SessionKey};
 
 pub(crate) const ROWS_FILE: &str = "sessions.json";
 const DATABASE: &str = "agent/openclaw-agent.sqlite";
-/// A reset's successor gets its header with its first turn, which follows at once.
-const SUCCESSOR_WITHIN_MS: i64 = 30_000;
 
 /// What there is to import. A key's present transcript comes before its earlier ones.
 #[derive(Default)]
@@ -52,6 +51,12 @@ impl Found {
         } else {
             found.sessions_folder(path, &agent_of(path));
         }
+        found
+    }
+
+    pub fn in_sessions_folder(folder: &Path, agent: &str) -> Self {
+        let mut found = Self::default();
+        found.sessions_folder(folder, agent);
         found
     }
 
@@ -86,78 +91,46 @@ impl Found {
         let name = |key: &str| format!("{}, {key}", path.display());
         for (key, json) in rows {
             let fields = serde_json::from_slice(&mend_json(json.as_bytes())).unwrap_or_default();
-            let Some((key, row, warnings)) = self.attempt(name(&key), parse_row(agent, &key, fields)) else { continue };
-            let transcript = unclaimed.swap_remove(&row.session_id);
-            let source = transcript.map_or(Source::Nothing, |transcript| Source::Database(store.clone(), transcript));
-            let (name, session_id) = (name(key.as_str()), Some(row.session_id.clone()));
-            self.items.push(Item {
-                name,
-                source,
-                wanted: Wanted::Present(key, row.into()),
-                session_id,
-                bytes,
-                warnings,
-            });
+            let Some(mut item) = self.attempt(name(&key), Item::of_row(&name(&key), agent, &key, fields)) else {
+                continue;
+            };
+            if let Some(transcript) = item.session_id.as_ref().and_then(|id| unclaimed.swap_remove(id)) {
+                (item.source, item.bytes) = (Source::Database(store.clone(), transcript), bytes);
+            }
+            self.items.push(item);
         }
         for (session_id, transcript) in unclaimed {
             let Some(key) = self.attempt(name(&transcript.key), key_in(agent, &transcript.key)) else { continue };
-            let (name, source) = (name(&session_id), Source::Database(store.clone(), transcript));
-            let session_id = Some(session_id);
-            self.items.push(Item {
-                name,
-                source,
-                wanted: Wanted::Earlier(key),
-                session_id,
-                bytes,
-                warnings: Vec::new(),
-            });
+            let item = Item::new(name(&session_id), Source::Database(store.clone(), transcript), Wanted::Earlier(key));
+            self.items.push(Item { session_id: Some(session_id), bytes, ..item });
         }
     }
 
-    pub fn sessions_folder(&mut self, folder: &Path, agent: &str) {
+    fn sessions_folder(&mut self, folder: &Path, agent: &str) {
         let files = self.list(folder).into_iter().filter(|path| path.is_file());
         let files: BTreeMap<_, _> = files.map(|path| (file_name(&path), path)).collect();
         let rows_file = folder.join(ROWS_FILE);
         let rows = if rows_file.exists() { self.attempt(rows_file.display(), read_rows(&rows_file)) } else { None };
-        if rows_file.exists() && rows.is_none() {
-            // Imported now, they would be under keys of their own once the file has been mended.
-            return self.skipped.push(Omission::new(folder.display(), "its transcripts' keys are in the damaged file"));
-        }
+        let is_openclaw = rows.is_some() || folder.with_file_name("agent").is_dir();
         let (mut unclaimed, mut keys) = (files.clone(), Keys::default());
-        for (key, fields) in rows.iter().flatten() {
-            let named =
-                fields["sessionFile"].as_str().and_then(|path| path.rsplit(['/', '\\']).next()).map(str::to_owned);
-            let name = format!("{}, {key}", rows_file.display());
-            let Some((key, row, mut warnings)) = self.attempt(&name, parse_row(agent, key, fields.clone())) else {
-                continue;
-            };
-            let topic = format!("{}-topic-", row.session_id);
-            let in_topic = files
-                .range(topic.clone()..)
-                .next()
-                .filter(|(name, _)| name.starts_with(&topic) && name.ends_with(".jsonl"));
-            let by_id = files.get_key_value(&format!("{}.jsonl", row.session_id));
-            let file = named.and_then(|name| files.get_key_value(&name)).or(by_id).or(in_topic);
-            let path = file.map(|(name, path)| (unclaimed.remove(name), path).1).filter(|path| size(path) > 0);
-            warnings.extend(path.is_none().then(|| "it has no transcript, so the session starts empty".into()));
-            let source = path.map_or(Source::Nothing, |path| Source::File(path.clone()));
-            keys.note_present(&key, &row, &source);
-            let (name, bytes) = path.map_or((name, 0), |path| (path.display().to_string(), size(path)));
-            let session_id = Some(row.session_id.clone());
-            self.items.push(Item {
-                name,
-                source,
-                wanted: Wanted::Present(key, row.into()),
-                session_id,
-                bytes,
-                warnings,
-            });
+        for (key, fields) in rows.into_iter().flatten() {
+            let (name, named) = (format!("{}, {key}", rows_file.display()), fields["sessionFile"].clone());
+            let Some(mut item) = self.attempt(&name, Item::of_row(&name, agent, &key, fields)) else { continue };
+            let path = transcript_file(&files, named.as_str(), item.session_id.as_deref().unwrap_or_default());
+            match path.inspect(|path| _ = unclaimed.remove(&file_name(path))).filter(|path| size(path) > 0) {
+                Some(path) => {
+                    (item.name, item.source, item.bytes) =
+                        (path.display().to_string(), Source::File(path.clone()), size(path))
+                }
+                None => item.warnings.push("it has no transcript, so the session starts empty".into()),
+            }
+            keys.note_present(&item);
+            self.items.push(item);
         }
 
         let mut others: Vec<_> =
             unclaimed.into_iter().filter(|(name, _)| name.to_ascii_lowercase().contains(".jsonl")).collect();
         others.sort_by_key(|(name, _)| std::cmp::Reverse(reset_time(name)));
-        let is_openclaw = rows.is_some() || folder.with_file_name("agent").is_dir();
         for (name, path) in others {
             if let Some(reason) = reason_to_skip(&name) {
                 self.skipped.push(Omission::new(path.display(), reason));
@@ -183,48 +156,29 @@ impl Found {
 
 impl Item {
     pub fn of_file(path: &Path, wanted: Wanted) -> Self {
-        let (name, source) = (path.display().to_string(), Source::File(path.into()));
-        Self { name, source, wanted, session_id: None, bytes: size(path), warnings: Vec::new() }
+        Self { bytes: size(path), ..Self::new(path.display().to_string(), Source::File(path.into()), wanted) }
+    }
+
+    /// Its transcript has yet to be found.
+    fn of_row(name: &str, agent: &str, key: &str, fields: Value) -> Result<Self> {
+        let Value::Object(fields) = fields else {
+            return Err(GatewayError::invalid("the row is not a JSON object", "mend or remove it, and import again"));
+        };
+        let mut warnings = Vec::new();
+        let row = from_openclaw(fields, &mut warnings);
+        let session_id = Some(row.session_id.clone()).filter(|id| !id.is_empty());
+        let wanted = Wanted::Present(key_in(agent, key)?, row.into());
+        Ok(Self { session_id, warnings, ..Self::new(name.into(), Source::Nothing, wanted) })
     }
 }
 
-/// What tells the key of a transcript that no row names.
-#[derive(Default)]
-struct Keys {
-    by_session_id: HashMap<String, SessionKey>,
-    /// When each transcript began, and its key if that is known.
-    starts: BTreeMap<(i64, String), Option<SessionKey>>,
-}
-
-impl Keys {
-    fn note_present(&mut self, key: &SessionKey, row: &Row, source: &Source) {
-        let family = row.extra.get("usageFamilySessionIds").and_then(Value::as_array).into_iter().flatten();
-        let ids = family.filter_map(Value::as_str).chain(row.previous_session_id.as_deref());
-        self.by_session_id.extend(ids.map(|id| (id.to_owned(), key.clone())));
-        let began = source.header().and_then(|header| millis(&header.timestamp));
-        self.starts.extend(began.map(|began| ((began, row.session_id.clone()), Some(key.clone()))));
-    }
-
-    /// A row may list its earlier ids. Failing that, a reset belongs to the one transcript that began
-    /// just after it, so resets must be asked about newest first.
-    fn of_earlier(&mut self, name: &str, path: &Path) -> Option<SessionKey> {
-        let header = Source::File(path.into()).header()?;
-        let by_time = reset_time(name).and_then(|reset| {
-            let mut next = self.starts.range((reset, String::new())..(reset + SUCCESSOR_WITHIN_MS, String::new()));
-            next.next().filter(|_| next.next().is_none())?.1.clone()
-        });
-        let key = self.by_session_id.get(&header.id).cloned().or(by_time);
-        self.starts.extend(millis(&header.timestamp).map(|began| ((began, header.id), key.clone())));
-        key
-    }
-}
-
-/// The stamp in the name of a reset archive: ISO 8601, with `-` for `:`.
-pub(crate) const RESET_STAMP: &str = "%Y-%m-%dT%H-%M-%S%.3fZ";
-
-fn reset_time(name: &str) -> Option<i64> {
-    let (date, time) = name.split_once(".reset.")?.1.trim_end_matches(".zst").split_once('T')?;
-    millis(&format!("{date}T{}", time.replace('-', ":")))
+/// `named` is a path on the machine that wrote it, so only its last part counts.
+fn transcript_file<'a>(files: &'a BTreeMap<String, PathBuf>, named: Option<&str>, id: &str) -> Option<&'a PathBuf> {
+    let named = named.and_then(|path| files.get(path.rsplit(['/', '\\']).next()?));
+    let topic = format!("{id}-topic-");
+    let in_topic =
+        files.range(topic.clone()..).next().filter(|(name, _)| name.starts_with(&topic) && name.ends_with(".jsonl"));
+    named.or(files.get(&format!("{id}.jsonl"))).or(in_topic.map(|(_, path)| path))
 }
 
 fn reason_to_skip(name: &str) -> Option<&'static str> {
@@ -242,18 +196,6 @@ fn read_rows(path: &Path) -> Result<Extra> {
     serde_json::from_str(&text).or_else(|_| json5::from_str(&text)).map_err(|cause| {
         GatewayError::invalid(format!("it is not a JSON object of session rows: {cause}"), "mend it, and import again")
     })
-}
-
-fn parse_row(agent: &str, key: &str, fields: Value) -> Result<(SessionKey, Row, Vec<String>)> {
-    let Value::Object(fields) = fields else {
-        return Err(GatewayError::invalid("the row is not a JSON object", "mend or remove it, and import again"));
-    };
-    let (key, mut warnings) = (key_in(agent, key)?, Vec::new());
-    let mut row = from_openclaw(fields, &mut warnings);
-    if row.session_id.is_empty() {
-        row.session_id = super::row::safe_id(key.as_str());
-    }
-    Ok((key, row, warnings))
 }
 
 /// A key such as `global` belongs to the agent in whose folder it is.

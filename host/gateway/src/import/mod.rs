@@ -2,12 +2,13 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `folder` | finds the transcripts, and the key of each |
+//! | `folder`, `earlier` | find the transcripts, and the key of each |
 //! | `source` | reads one in batches |
 //! | `place`, `row` | decide where it goes, and with what row |
 //! | `transcript` | stores it, atomically and once |
 //! | `settings` | carries over the settings that apply |
 
+mod earlier;
 mod folder;
 mod place;
 mod row;
@@ -18,11 +19,13 @@ mod transcript;
 use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use folder::{RESET_STAMP, ROWS_FILE};
+pub(crate) use earlier::RESET_STAMP;
+pub(crate) use folder::ROWS_FILE;
 pub(crate) use place::CLAIM;
 pub(crate) use row::{safe_id, to_openclaw};
 pub use settings::CarriedSettings;
@@ -77,15 +80,7 @@ impl Gateway {
     pub async fn import_bytes(&self, bytes: Bytes, name: String, key: Option<&str>) -> Result<Imported> {
         let (wanted, _turn) = (wanted(key)?, self.transfers.begin().await);
         self.discard_unfinished().await;
-        self.import_item(Item {
-            name,
-            source: Source::Upload(bytes),
-            wanted,
-            session_id: None,
-            bytes: 0,
-            warnings: Vec::new(),
-        })
-        .await
+        self.import_item(Item::new(name, Source::Upload(bytes), wanted)).await
     }
 
     /// Imports whatever is at a path. What fails blocks nothing else.
@@ -120,8 +115,15 @@ impl Gateway {
     }
 
     /// Imports the files in each agent's `sessions/` folder that are new, or have changed in size.
-    pub(crate) async fn import_legacy(&self) {
+    pub(crate) async fn import_legacy(self: &Arc<Self>) {
         let _turn = self.transfers.begin().await;
+        if self.is_daemon() {
+            let gateway = self.clone();
+            self.spawn(async move {
+                let _turn = gateway.transfers.begin().await;
+                gateway.discard_unfinished().await;
+            });
+        }
         let agents = fs::read_dir(self.home.path().join("agents")).into_iter().flatten().flatten();
         for folder in agents.map(|agent| agent.path()).filter(|folder| folder.join("sessions").is_dir()) {
             if let Err(error) = self.import_placed(agent_id(&file_name(&folder)), folder.join("sessions")).await {
@@ -139,15 +141,13 @@ impl Gateway {
         if new.is_empty() {
             return Ok(());
         }
-        self.discard_unfinished().await;
-        let mut found = Found::default();
-        let mut found = blocking(move || Ok((found.sessions_folder(&folder, &agent), found).1)).await?;
+        let mut found = blocking(move || Ok(Found::in_sessions_folder(&folder, &agent))).await?;
         // What has been imported and deleted since must not come back.
-        found.items.retain(|item| match &item.source {
-            Source::File(path) => new.contains_key(&file_name(path)),
-            _ => new.contains_key(ROWS_FILE),
+        found.items.retain(|item| match (&item.source, &item.wanted) {
+            (_, Wanted::Present(..)) if !known.contains_key(ROWS_FILE) => true,
+            (Source::File(path), _) => new.contains_key(&file_name(path)),
+            _ => false,
         });
-        let is_blocked = found.items.is_empty() && !found.failed.is_empty();
         let report = self.import_found(found).await;
         for Imported { name, key, added, warnings, .. } in &report.transcripts {
             tracing::info!(%key, added, warnings = warnings.len(), "imported {name:?}");
@@ -156,7 +156,6 @@ impl Gateway {
             tracing::warn!("{name:?} was not imported: {problem}; {hint}");
             new.remove(&file_name(name.as_ref()));
         }
-        new.retain(|_, _| !is_blocked);
         Ok(store
             .write(move |writer| new.iter().try_for_each(|(name, &bytes)| writer.note_legacy_file(name, bytes)))
             .await?)

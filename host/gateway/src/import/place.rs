@@ -9,6 +9,8 @@ use crate::{Result, SessionKey};
 
 /// The header's field in which an archive or an export says where its transcript belongs.
 pub(crate) const CLAIM: &str = "tersely";
+/// How a key starts that is made from a file's name.
+const MADE_UP: &str = "import:";
 const MAX_STEM_CHARS: usize = 100;
 
 /// Where a transcript should go, as its source or the caller says.
@@ -73,11 +75,21 @@ impl Place {
             (_, Some(Claim { key, row: None })) => (SessionKey::parse(&key)?, hidden, None, IfTaken::KeepBeside),
             (Wanted::Earlier(key), None) => (key, hidden, None, IfTaken::KeepBeside),
             (Wanted::Anywhere { agent, archived }, None) => {
-                let key = SessionKey::parse(&format!("agent:{agent}:import:{}", stem(name)))?;
+                let key = SessionKey::parse(&format!("agent:{agent}:{MADE_UP}{}", stem(name)))?;
                 (key, if archived { hidden } else { new }, Some(0), IfTaken::NumberTheKey)
             }
         };
         Ok(Self { key, row, as_of, if_taken, leaf })
+    }
+
+    /// Whether it is enough that the store has the transcript, under whatever key.
+    pub fn takes_any_key(&self) -> bool {
+        self.if_taken == IfTaken::NumberTheKey || self.as_of.is_none()
+    }
+
+    /// Whether the transcript moves here from a key that an import made up for want of its row.
+    pub fn rehomes(&self, key: &SessionKey, row: &Row) -> bool {
+        self.if_taken == IfTaken::KeepBeside && key.rest().starts_with(MADE_UP) && Mark::intact(row).is_some()
     }
 
     /// Whether the key's row, whose transcript has this many entries, gives way to this one.
@@ -94,7 +106,7 @@ pub(super) fn millis(timestamp: &str) -> Option<i64> {
 }
 
 /// A file's name without its folders and extensions, as part of a key.
-pub(super) fn stem(name: &str) -> String {
+fn stem(name: &str) -> String {
     let file = name.rsplit(['/', '\\']).next().unwrap_or_default();
     let stem = &file[..file.to_ascii_lowercase().find(".json").unwrap_or(file.len())];
     let words = stem.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)).filter(|word| !word.is_empty());

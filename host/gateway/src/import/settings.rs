@@ -46,7 +46,10 @@ impl Gateway {
                 Some(set) if set == value => {}
                 Some(_) => report.left_out.push(Omission::new(name, "config.json5 has its own value")),
                 None => match self.with_setting(&text, &path, value).await {
-                    Ok(longer) => (text, _) = (longer, report.carried.push(name)),
+                    Ok(longer) => {
+                        text = longer;
+                        report.carried.push(name);
+                    }
                     Err(GatewayError::Config(error)) => report.left_out.push(Omission::new(name, error.problem)),
                     Err(error) => report.left_out.push(Omission::new(name, error)),
                 },
@@ -80,8 +83,10 @@ fn known_settings(mut theirs: Extra, left_out: &mut Vec<Omission>) -> Value {
 
     // Later releases list agents by id.
     if let Some(Value::Object(entries)) = take(&mut known, "/agents", "entries") {
-        let with_id =
-            |(id, mut agent): (String, Value)| (agent.as_object_mut()?.insert("id".into(), json!(id)), Some(agent)).1;
+        let with_id = |(id, mut agent): (String, Value)| {
+            agent.as_object_mut()?.insert("id".into(), json!(id));
+            Some(agent)
+        };
         known["agents"]["list"] = entries.into_iter().filter_map(with_id).collect();
     }
     let workspace = known.pointer("/agents/defaults/workspace").and_then(Value::as_str);
@@ -125,7 +130,10 @@ fn remove(root: &mut Value, parents: &[&Segment], last: &Segment) -> bool {
         other => parent.get_mut(other.to_string()),
     });
     match (parent, last) {
-        (Some(Value::Array(items)), Segment::Seq { index }) if *index < items.len() => (items.remove(*index), true).1,
+        (Some(Value::Array(items)), Segment::Seq { index }) if *index < items.len() => {
+            items.remove(*index);
+            true
+        }
         (Some(Value::Object(fields)), key) => fields.shift_remove(&key.to_string()).is_some(),
         _ => false,
     }

@@ -8,12 +8,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersely_store::{Pending, STAGING_KEY, Store, StoreError, Writer};
-use tersely_transcript::{Entry, EntryId, Header, Tree};
+use tersely_transcript::{Entry, EntryId, Header, Live, Tree, View};
 
-use super::place::{IfTaken, Place, Wanted, stem};
+use super::place::{IfTaken, Place, Wanted};
 use super::row::{Mark, safe_id};
 use super::source::{Pass, Source};
 use crate::{Event, Gateway, GatewayError, Result, SessionKey};
+
+/// Counting a context holds it in memory, so a longer transcript is counted when it is first used.
+const MAX_COUNTED_ENTRIES: u32 = 10_000;
 
 /// A transcript that was found, and where it should go.
 pub(super) struct Item {
@@ -26,6 +29,12 @@ pub(super) struct Item {
     /// About how large it is.
     pub bytes: u64,
     pub warnings: Vec<String>,
+}
+
+impl Item {
+    pub fn new(name: String, source: Source, wanted: Wanted) -> Self {
+        Self { name, source, wanted, session_id: None, bytes: 0, warnings: Vec::new() }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
@@ -72,11 +81,11 @@ impl Gateway {
         let mut header = pass.header.clone();
         let mut place = Place::of(wanted, &name, &mut header, now)?;
         let own_id = session_id.or(Some(header.id.clone())).filter(|id| !id.is_empty());
-        let base = safe_id(&own_id.clone().unwrap_or_else(|| format!("/{}", stem(&name))));
+        let base = safe_id(own_id.as_deref().unwrap_or(place.key.as_str()));
         let store = self.store(place.key.agent())?;
 
         let outcome;
-        (header.id, outcome) = find_transcript(&store, &source, &base, &mut place).await?;
+        (header.id, outcome) = self.find_transcript(&store, &source, &base, &mut place).await?;
         if outcome == Outcome::Imported {
             place.key = find_key(&store, &place).await?;
             let changed = own_id.filter(|id| *id != header.id);
@@ -128,6 +137,43 @@ impl Gateway {
         let (key, format) = (key.to_string(), pass.format.to_string());
         Ok(Imported { name, key, session_id, format, outcome, current, entries, added, warnings })
     }
+
+    /// The first of `base`, `base-2` and so on that is free or already holds this conversation.
+    async fn find_transcript(
+        &self,
+        store: &Store,
+        source: &Source,
+        base: &str,
+        place: &mut Place,
+    ) -> Result<(String, Outcome)> {
+        let mut number = 0;
+        loop {
+            number += 1;
+            let (id, wanted) = (numbered(base, number), numbered(base, number));
+            let holder = store.read(move |reader| {
+                let key = reader.transcript(&wanted)?.info()?.key;
+                Ok((reader.row(&key)?, key))
+            });
+            let (row, key) = match holder.await {
+                Err(StoreError::NoTranscript(_)) => return Ok((id, Outcome::Imported)),
+                holder => holder?,
+            };
+            let key = SessionKey::parse(&key)?;
+            let may_stay = key == place.key || place.takes_any_key();
+            if (may_stay || row.is_some_and(|row| place.rehomes(&key, &row)))
+                && let Some(outcome) = compare(store, &id, source.open().await?).await?
+            {
+                if may_stay {
+                    place.key = key;
+                } else {
+                    let (from, to) = (key.to_string(), place.key.to_string());
+                    self.session_slot(&key)?.bypass(move |writer| writer.move_transcripts(&from, &to)).await?;
+                    self.emit(Event::SessionDeleted { key: key.to_string() });
+                }
+                return Ok((id, outcome));
+            }
+        }
+    }
 }
 
 impl Target {
@@ -172,31 +218,13 @@ impl Target {
         };
         if takes_over {
             let mut row = tersely_store::Row { session_id: id.clone(), ..place.row };
+            if row.context_tokens.is_none() && entries <= MAX_COUNTED_ENTRIES {
+                row.context_tokens = Some(View::of(&Live::of(&tree, tree.info()?.leaf.as_deref())?).tokens());
+            }
             Mark::put(&mut row, place.as_of);
             writer.put_row(key, &row)?;
         }
         Ok(follows)
-    }
-}
-
-/// The first of `base`, `base-2` and so on that is free or already holds this conversation.
-async fn find_transcript(store: &Store, source: &Source, base: &str, place: &mut Place) -> Result<(String, Outcome)> {
-    let mut number = 0;
-    loop {
-        number += 1;
-        let id = numbered(base, number);
-        let wanted = id.clone();
-        let key = match store.read(move |reader| reader.transcript(&wanted)?.info()).await {
-            Err(StoreError::NoTranscript(_)) => return Ok((id, Outcome::Imported)),
-            info => info?.key,
-        };
-        let takes_any_key = place.if_taken == IfTaken::NumberTheKey || place.as_of.is_none();
-        if (takes_any_key || key == place.key.as_str())
-            && let Some(outcome) = compare(store, &id, source.open().await?).await?
-        {
-            place.key = SessionKey::parse(&key)?;
-            return Ok((id, outcome));
-        }
     }
 }
 
