@@ -87,6 +87,13 @@ def test_an_edit_or_a_regeneration_is_a_branch_with_only_its_own_summary(tersely
     assert "No, wait." in json.dumps(session.history(all=True))
 
 
+def test_a_history_of_several_megabytes_is_stored_whole(tersely, mock):
+    agent = Agent(tersely.start(config(mock, provider="digest"))).recite(900)
+    agent.fetch()
+    assert is_compacted(mock.to("m")[-1])
+    assert [text for _, text in only_session(tersely).said()][:1801] == [sent["content"] for sent in agent.history]
+
+
 def test_a_new_system_prompt_or_a_moved_cache_marker_still_matches(tersely, mock):
     agent = Agent(tersely.start(config(mock, ANTHROPIC)), ANTHROPIC).recite(12)
     agent.fetch()

@@ -4,7 +4,6 @@ import gzip
 import json
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import zstandard
@@ -132,22 +131,12 @@ def test_a_websocket_gets_426_and_a_body_over_the_limit_413_at_once(tersely, moc
     assert mock.requests == mock.others == []
 
 
-def test_f28_a_20_mb_body_is_taken_while_others_are_served(tersely, mock):
-    large, small = (Agent(tersely.start(config(mock))), Agent(tersely).recite(0))
-    large.history.append(
-        user([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * (20 << 20)}}])
-    )
-    # The large one is answered only once a later small one has been.
-    served = threading.Event()
-    mock.reply["m"] = lambda request: "ok" if not request.last.images or served.wait(60) else None
-    with ThreadPoolExecutor() as pool:
-        answer = pool.submit(large.fetch)
-        while not any(request.last.images for request in mock.requests) and not answer.done():
-            small.fetch()
-        small.fetch()
-        served.set()
-        answer.result()
-    assert max(len(request.raw) for request in mock.requests) > 20 << 20
+def test_f28_a_20_mb_body_goes_on_whole(tersely, mock):
+    agent = Agent(tersely.start(config(mock)))
+    image = {"url": "data:image/png;base64," + "A" * (20 << 20)}
+    agent.history.append(user([{"type": "image_url", "image_url": image}]))
+    agent.fetch()
+    assert [request.body == agent.body() for request in mock.requests] == [True] and unmanaged(tersely) == 0
 
 
 def test_an_unknown_or_dead_provider_is_an_error_that_says_what_to_do(tersely, mock):

@@ -121,7 +121,8 @@ def test_mcp_searches_and_pages_through_its_own_session(tersely, mock):
     tersely.start(config(mock))
     long = f"{FACT} {'語' * 3000} {prose(4000)}"
     compacted(tersely, "a", long)
-    theirs = compacted(tersely, "b", "Their pelican is secret.").history()[1]["id"]
+    # The id of their last message is past any of ours.
+    theirs = tersely.session("b").append([*conversation(20), user("Their pelican is secret.")])["entryIds"][-1]
     server = (f"{tersely.url}/mcp/agent:main:a", tersely.token)
 
     found = mcp_call(*server, "search", query="pelican", key="b")

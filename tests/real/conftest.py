@@ -14,7 +14,7 @@ from support.daemon import ROOT
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tersely"
 AGENTS = {"@anthropic-ai/claude-code": "2.1.358", "@mariozechner/pi-coding-agent": "0.73.1", "@openai/codex": "0.177.4"}
 # The small model seldom ends a reply unless repeating itself costs it, and ending is made likelier.
-SAMPLING = ["--temp", "0", "--repeat-penalty", "1.3", "--repeat-last-n", "256", "--logit-bias", "2+3"]
+SAMPLING = ["--temp", "0", "--repeat-penalty", "1.3", "--repeat-last-n", "256", "--logit-bias", "2+5", "-n", "200"]
 
 
 def program(name):
@@ -55,7 +55,12 @@ def llama(small_model):
     if not server.exists():
         create = ["create", "-y", "-p", CACHE / "llama", "-c", "conda-forge", "llama.cpp=*=cpu*"]
         subprocess.run([program("micromamba"), *create], check=True)
-    command = [server, "-m", small_model, "--host", "127.0.0.1", "--port", "0", "-c", "4096", "-np", "1", "-t", "1"]
+    # Nearly twice as fast.
+    model = small_model.with_suffix(".q8.gguf")
+    subprocess.run(
+        [server.with_name("llama-quantize"), small_model, model, "Q8_0", "1"], check=True, capture_output=True
+    )
+    command = [server, "-m", model, "--host", "127.0.0.1", "--port", "0", "-c", "4096", "-np", "1", "-t", "1"]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "errors": "replace"}
     with subprocess.Popen([*command, *SAMPLING], **output) as process:
         try:

@@ -76,7 +76,6 @@ def check(tersely, mock, extra_rounds=0):
     assert len(session.entries("message", all=True)) == len(session.entries("message"))
     summary = session.entries("compaction", all=True)[-1]["summary"]
     assert "system-reminder" not in summary and "environment_context" not in summary
-    print(summary, [request.tokens for request in mock.requests], mock.others)
 
 
 def test_claude_code(tersely, mock, agent):
@@ -94,16 +93,22 @@ def test_claude_code(tersely, mock, agent):
 
 
 def test_codex(tersely, mock, agent):
-    script(mock, "gpt-6.3-astra", lambda path: Call("exec_command", {"cmd": f"cat {path}"}))
+    # This model reaches MCP tools from a script.
+    search = Call("exec", "text(await tools.mcp__tersely__search({query: 'harbour code'}))", free_form=True)
+    script(mock, "gpt-6.3-astra", lambda path: Call("exec_command", {"cmd": f"cat {path}"}), search)
     quiet = "-c analytics.enabled=false -c check_for_update_on_startup=false -c features.plugins=false"
     provider = r'''-c model_provider=tersely -c model_providers.tersely.name=Tersely \
         -c model_providers.tersely.env_key=OPENAI_API_KEY -c model_providers.tersely.base_url="$OPENAI_BASE_URL"'''
-    codex = f"codex {quiet} {provider} -m gpt-6.3-astra exec --skip-git-repo-check"
+    recall = (
+        '-c mcp_servers.tersely.url="$TERSELY_MCP_URL" -c mcp_servers.tersely.bearer_token_env_var=TERSELY_MCP_TOKEN'
+    )
+    codex = f"codex {quiet} {provider} {recall} -m gpt-6.3-astra exec --skip-git-repo-check"
 
     assert "All read." in agent(f"{codex} 'Read all the notes.'")
+    assert FACT not in mock.requests[-2].text and FACT in mock.requests[-1].text, mock.requests[-1].last
     assert "Still here." in agent(f"{codex} resume --last 'Are you there?'")
     assert all("<environment_context>" in request.text and request.tools for request in mock.requests)
-    check(tersely, mock)
+    check(tersely, mock, 1)
 
 
 def test_pi(tersely, mock, agent):

@@ -176,6 +176,10 @@ def _responses(request, reply, signature, prompt, cached, output):
         add("msg", item, {"status": "in_progress", "content": []}, steps)
     for call in reply.calls:
         arguments = call.arguments_text()
+        if call.free_form:
+            item = {"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": arguments}
+            add("ctc", item, {"input": ""}, [("custom_tool_call_input.delta", {"delta": arguments})])
+            continue
         steps = [("function_call_arguments.delta", {"delta": half}) for half in _halves(arguments)]
         steps += [("function_call_arguments.done", {"name": call.name, "arguments": arguments})]
         item = {

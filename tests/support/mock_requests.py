@@ -36,6 +36,7 @@ class Call:
     name: str
     arguments: dict | str = field(default_factory=dict)  # a string is sent as it is, JSON or not
     id: str | None = None  # in a reply, the mock makes one up
+    free_form: bool = False  # in a Responses reply, a call to a custom tool
 
     def arguments_text(self):
         return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments, ensure_ascii=False)

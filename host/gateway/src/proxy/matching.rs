@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tersely_formats::wire::Inbound;
+use tersely_store::{Pending, StoreError};
 use tersely_transcript::{Block, Entry, EntryId, Message, Role};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -17,6 +18,8 @@ use crate::session::{Locked, Session};
 
 /// Past this many groups the memory starts afresh, which costs one slower request.
 const MAX_REMEMBERED: usize = 200_000;
+/// A long history is stored in slices of this size, between which other sessions can write.
+const SLICE_BYTES: usize = 1 << 20;
 const ID_ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
 const CLEARED_WORDS: [&str; 7] = ["cleared", "pruned", "elided", "omitted", "removed", "compacted", "truncated"];
 const CLEARED_THINGS: [&str; 4] = ["result", "output", "content", "observation"];
@@ -57,10 +60,9 @@ pub(super) async fn match_history(
         locked.matches = Matches::default();
     }
     let is_aside = locked.matches.has_seen_tools && !request.has_tools() && request.groups() == 1;
-    locked.matches.has_seen_tools |= request.has_tools();
-    let mut walk = Walk { session, locked, tip: None, added: Vec::new() };
+    let mut walk = Walk { session, locked, tip: None, added: Vec::new(), saved: 0 };
     let mut groups = Vec::with_capacity(request.groups());
-    let answered = request.last_reply().unwrap_or(0);
+    let (answered, mut unsaved_bytes) = (request.last_reply().unwrap_or(0), 0);
     let mut learnt: Vec<(u128, Arc<[EntryId]>)> = Vec::new();
     for group in 0..request.groups() {
         let mut hasher = Xxh3Default::new();
@@ -80,9 +82,15 @@ pub(super) async fn match_history(
         };
         walk.tip = ids.last().cloned();
         groups.push(ids);
+        unsaved_bytes += if walk.added.is_empty() { 0 } else { request.raw(group).len() };
+        if unsaved_bytes > SLICE_BYTES && group + 1 < request.groups() {
+            unsaved_bytes = 0;
+            walk.save(walk.tip.clone()).await?;
+        }
     }
     // Only now, so that a request that is dropped halfway leaves no trace of entries never stored.
     walk.locked.matches.groups.extend(learnt);
+    walk.locked.matches.has_seen_tools |= request.has_tools();
     Ok(Matched { groups, added: walk.finish(is_aside), is_aside })
 }
 
@@ -94,7 +102,7 @@ pub(super) async fn match_reply(
     reply: Message,
     is_aside: bool,
 ) -> Result<Vec<Arc<Entry>>> {
-    let mut walk = Walk { session, locked, tip: Some(tip), added: Vec::new() };
+    let mut walk = Walk { session, locked, tip: Some(tip), added: Vec::new(), saved: 0 };
     walk.step(reply, false).await?;
     // If the reply is there already, the client's next request has overtaken it.
     Ok(if walk.added.is_empty() { Vec::new() } else { walk.finish(is_aside) })
@@ -105,6 +113,8 @@ struct Walk<'a, 'b> {
     locked: &'a mut Locked<'b>,
     tip: Option<EntryId>,
     added: Vec<Arc<Entry>>,
+    /// How many of `added` are with the store.
+    saved: usize,
 }
 
 impl Walk<'_, '_> {
@@ -129,13 +139,18 @@ impl Walk<'_, '_> {
         Ok(id)
     }
 
-    fn finish(self, is_aside: bool) -> Vec<Arc<Entry>> {
-        self.locked.matches.stored.extend(self.added.iter().map(|entry| entry.id.clone()));
+    fn save(&mut self, leaf: Option<EntryId>) -> Pending<()> {
+        let entries = self.added[std::mem::replace(&mut self.saved, self.added.len())..].to_vec();
+        self.locked.matches.stored.extend(entries.iter().map(|entry| entry.id.clone()));
+        self.locked.leaf = leaf;
+        self.locked.save(entries)
+    }
+
+    fn finish(mut self, is_aside: bool) -> Vec<Arc<Entry>> {
         // No request follows this leaf. It only says which branch an operator and recall mean.
-        let leaf = if is_aside { self.locked.leaf.clone() } else { self.tip };
+        let leaf = if is_aside { self.locked.leaf.clone() } else { self.tip.clone() };
         if !self.added.is_empty() || leaf != self.locked.leaf {
-            self.locked.leaf = leaf;
-            drop(self.locked.save(self.added.clone()));
+            drop(self.save(leaf));
         }
         self.added
     }
@@ -148,7 +163,7 @@ impl Walk<'_, '_> {
         let read = self.session.store.read(move |reader| match reader.transcript(&session_id) {
             Ok(tree) => tree.contains(&id),
             // It is still in the writer's queue, so `stored` knows all of it.
-            Err(tersely_store::StoreError::NoTranscript(_)) => Ok(false),
+            Err(StoreError::NoTranscript(_)) => Ok(false),
             Err(error) => Err(error),
         });
         Ok(read.await?)

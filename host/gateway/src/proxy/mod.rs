@@ -40,7 +40,12 @@ impl Sender for Forward<'_> {
     /// None after a refusal.
     type Answer = Result<Option<ProxyResponse>>;
 
-    async fn send(&mut self, prepared: &Prepared, without_thinking: bool) -> (Self::Answer, Option<Refusal>) {
+    async fn send(
+        &mut self,
+        prepared: &Prepared,
+        _: &Setting,
+        without_thinking: bool,
+    ) -> (Self::Answer, Option<Refusal>) {
         let rebuild = || self.request.rebuild(&splice::pieces(&prepared.view, &self.groups), without_thinking).into();
         let mut response = match self.upstream.send((prepared.view.rewritten || without_thinking).then(rebuild)).await {
             Ok(response) => response,
@@ -110,7 +115,7 @@ impl Gateway {
 
         let mut forward = Forward { upstream, api, request, groups: matched.groups, refused: None };
         let (answer, tokens) = match (self.exchange(&branch, &mut setting, &mut forward).await, forward.refused) {
-            (Ok(Exchanged { answer: Ok(Some(answer)), prepared }), _) => (answer, prepared.view.tokens()),
+            (Ok(Exchanged { answer: Ok(Some(answer)), prepared }), _) => (answer, prepared.estimate()),
             (Ok(Exchanged { answer: Err(error), .. }), _) => return Ok(Err(error)),
             // Only Tersely can say that a hook stood in the way.
             (Err(error @ GatewayError::Overflow { by_hook: true, .. }), _) => return Ok(Err(error)),
