@@ -11,6 +11,8 @@ pub enum Event {
     /// The row changed, or entries were appended.
     #[serde(rename = "session.changed")]
     SessionChanged { session: Box<SessionSummary>, appended: usize },
+    #[serde(rename = "session.deleted")]
+    SessionDeleted { key: String },
     #[serde(rename = "compaction.start")]
     CompactionStart { key: String, reason: Reason, tokens_before: u32 },
     #[serde(rename = "compaction.complete")]

@@ -2,11 +2,57 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+use tersely_store::Row;
+
 use crate::{GatewayError, Result};
 
 pub(crate) const DEFAULT_AGENT: &str = "main";
 const MAX_AGENT_CHARS: usize = 64;
 const MAX_KEY_BYTES: usize = 1024;
+
+/// The words that give a routed key its shape. `dm` is an older spelling of `direct`.
+const CHAT_TYPES: [&str; 5] = ["direct", "dm", "group", "channel", "room"];
+const THREADS: [&str; 2] = ["thread", "topic"];
+const SYNTHETIC: [(&str, SessionKind); 7] = [
+    ("cron:", SessionKind::Cron),
+    ("hook:", SessionKind::Hook),
+    ("heartbeat:", SessionKind::Hook),
+    ("subagent:", SessionKind::Subagent),
+    ("acp:", SessionKind::Acp),
+    ("proxy:", SessionKind::Proxy),
+    (PROBE, SessionKind::Probe),
+];
+const PROBE: &str = "explicit:model-run-";
+
+/// What a key says of its session.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionKind {
+    Main,
+    Direct,
+    /// A group, a channel or a room.
+    Group,
+    /// A thread or a forum's topic.
+    Thread,
+    Cron,
+    /// A webhook's or a heartbeat's.
+    Hook,
+    Subagent,
+    Acp,
+    /// One trial call to a model.
+    Probe,
+    Proxy,
+    #[default]
+    Other,
+}
+
+impl SessionKind {
+    /// Whether a program made it and no person expects to come back to it.
+    pub fn is_synthetic(self) -> bool {
+        SYNTHETIC.iter().any(|&(_, kind)| kind == self)
+    }
+}
 
 /// `agent:<agent id>:<rest>`. The rest keeps its letter case, since peers' ids are opaque.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -15,9 +61,18 @@ pub struct SessionKey(String);
 impl SessionKey {
     /// A key without the `agent:` prefix belongs to the default agent.
     pub fn parse(key: &str) -> Result<Self> {
+        Self::of_agent(DEFAULT_AGENT, key)
+    }
+
+    /// A key without the `agent:` prefix belongs to the same agent as this one.
+    pub(crate) fn sibling(&self, key: &str) -> Result<Self> {
+        Self::of_agent(self.agent(), key)
+    }
+
+    fn of_agent(default: &str, key: &str) -> Result<Self> {
         let (agent, rest) = match key.trim().splitn(3, ':').collect::<Vec<_>>()[..] {
             [prefix, agent, rest] if prefix.eq_ignore_ascii_case("agent") => (agent, rest.trim()),
-            _ => (DEFAULT_AGENT, key.trim()),
+            _ => (default, key.trim()),
         };
         if rest.is_empty() || key.len() > MAX_KEY_BYTES || rest.contains(char::is_control) {
             let hint = format!("a key is 1 to {MAX_KEY_BYTES} bytes on one line, such as `agent:main:main`");
@@ -43,6 +98,41 @@ impl SessionKey {
     pub fn is_proxy(&self) -> bool {
         self.rest().starts_with("proxy:")
     }
+
+    pub fn kind(&self) -> SessionKind {
+        let rest = self.rest();
+        let is_probe = || rest.strip_prefix(PROBE).is_some_and(|id| uuid::Uuid::try_parse(id).is_ok());
+        match SYNTHETIC.iter().find(|(start, _)| rest.starts_with(start)) {
+            Some(&(_, kind)) if kind != SessionKind::Probe || is_probe() => kind,
+            _ if matches!(rest, "main" | "global") => SessionKind::Main,
+            _ if self.words().skip(1).any(|word| THREADS.contains(&word)) => SessionKind::Thread,
+            _ => match self.chat_type() {
+                Some("direct") => SessionKind::Direct,
+                Some(_) => SessionKind::Group,
+                None => SessionKind::Other,
+            },
+        }
+    }
+
+    /// `direct`, `group`, `channel` or `room`, if the key says.
+    pub(crate) fn chat_type(&self) -> Option<&str> {
+        let word = self.words().take(3).find(|word| CHAT_TYPES.contains(word))?;
+        Some(if word == "dm" { "direct" } else { word })
+    }
+
+    /// Whether several people talk in it, as its row or else its key says.
+    pub(crate) fn is_shared(&self, row: &Row) -> bool {
+        row.chat_type.as_deref().or(self.chat_type()).is_some_and(|kind| !matches!(kind, "direct" | "dm"))
+    }
+
+    pub(crate) fn is_cron_run(&self) -> bool {
+        self.kind() == SessionKind::Cron && self.words().skip(2).any(|word| word == "run")
+    }
+
+    /// Every part but the last, which is always an id.
+    fn words(&self) -> impl Iterator<Item = &str> {
+        self.rest().rsplit_once(':').into_iter().flat_map(|(words, _)| words.split(':'))
+    }
 }
 
 impl fmt::Display for SessionKey {
@@ -60,4 +150,20 @@ pub(crate) fn agent_id(text: &str) -> String {
         "" => DEFAULT_AGENT.into(),
         id => id.into(),
     }
+}
+
+/// An outside id as it stands in a key. It keeps its colons, as Matrix ids have, unless a part of
+/// it could pass for the key's own structure.
+pub(crate) fn escaped(id: &str) -> String {
+    let id = id.replace('%', "%25");
+    if id.split(':').any(is_structure) { id.replace(':', "%3A") } else { id }
+}
+
+/// Whether keys that start with this word mean something else than a channel's conversations.
+pub(crate) fn is_reserved(word: &str) -> bool {
+    is_structure(word) || word == "main" || SYNTHETIC.iter().any(|(start, _)| start.split(':').next() == Some(word))
+}
+
+fn is_structure(word: &str) -> bool {
+    CHAT_TYPES.contains(&word) || THREADS.contains(&word)
 }

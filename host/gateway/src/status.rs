@@ -12,8 +12,9 @@ use tersely_transcript::EntryId;
 use crate::branch::Branch;
 use crate::context::Prepared;
 use crate::key::{DEFAULT_AGENT, agent_id};
+use crate::route::channel_of;
 use crate::turn::Setup;
-use crate::{CompactionResult, Gateway, GatewayError, Result, SessionKey};
+use crate::{CompactionResult, Gateway, GatewayError, Result, SessionKey, SessionKind};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 5000;
@@ -22,18 +23,20 @@ const MAX_PAGE: usize = 5000;
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SessionSummary {
     pub key: String,
+    pub kind: SessionKind,
     pub archived: bool,
     pub pinned: bool,
     pub unread: bool,
     #[serde(flatten)]
-    #[schema(value_type = Object)]
     pub row: Row,
 }
 
 impl SessionSummary {
-    pub(crate) fn new(key: String, row: Row) -> Self {
+    pub(crate) fn new(key: String, mut row: Row) -> Self {
+        row.extra.retain(|name, _| !["key", "kind", "archived", "pinned", "unread"].contains(&name.as_str()));
         let read_early = row.last_read_at.zip(row.last_activity_at).is_some_and(|(read, active)| read < active);
         Self {
+            kind: SessionKey::parse(&key).map(|key| key.kind()).unwrap_or_default(),
             key,
             archived: row.archived_at.is_some(),
             pinned: row.pinned_at.is_some(),
@@ -64,7 +67,7 @@ pub struct SessionDetail {
 }
 
 #[derive(Debug, Clone, Default, Deserialize, utoipa::IntoParams)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 #[into_params(parameter_in = Query)]
 pub struct SessionQuery {
     /// Only this agent's sessions.
@@ -75,6 +78,28 @@ pub struct SessionQuery {
     pub limit: Option<usize>,
     /// The last page's `next`.
     pub after: Option<String>,
+    /// Text in the key, the label, the display name or the subject, in any letter case.
+    pub q: Option<String>,
+    #[param(inline)]
+    pub kind: Option<SessionKind>,
+    pub channel: Option<String>,
+    /// Only sessions that changed within this many minutes.
+    pub active_minutes: Option<u32>,
+}
+
+impl SessionQuery {
+    fn admits(&self, key: &str, row: &Row, now: i64) -> bool {
+        let parsed = || SessionKey::parse(key);
+        let texts = [&row.label, &row.display_name, &row.subject].into_iter().flatten().map(String::as_str);
+        let holds = |wanted: String| texts.chain([key]).any(|text| text.to_lowercase().contains(&wanted));
+        self.active_minutes.is_none_or(|minutes| now - row.updated_at <= i64::from(minutes) * 60_000)
+            && self.kind.is_none_or(|kind| parsed().is_ok_and(|key| key.kind() == kind))
+            && self
+                .channel
+                .iter()
+                .all(|name| parsed().is_ok_and(|key| name.eq_ignore_ascii_case(channel_of(&key, row))))
+            && self.q.as_ref().map(|text| text.to_lowercase()).is_none_or(holds)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
@@ -83,6 +108,9 @@ pub struct SessionList {
     pub sessions: Vec<SessionSummary>,
     /// Null on the last page.
     pub next: Option<String>,
+    /// Stores that could not be read, whose sessions are missing from the list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
@@ -178,11 +206,19 @@ impl Gateway {
     pub async fn sessions(&self, query: SessionQuery) -> Result<SessionList> {
         let limit = query.limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE);
         let after = query.after.as_deref().map(position).transpose()?;
-        let mut rows = Vec::new();
-        for agent in query.agent.as_ref().map_or_else(|| self.home.agents(), |id| vec![agent_id(id)]) {
-            let query = ListQuery { archived: query.archived, after: after.clone(), limit: limit + 1 };
-            if let Some(store) = self.existing_store(&agent)? {
-                rows.extend(store.read(move |reader| reader.list(&query)).await?);
+        let agents = query.agent.as_ref().map_or_else(|| self.home.agents(), |id| vec![agent_id(id)]);
+        let (mut rows, mut errors, now) = (Vec::new(), Vec::new(), self.now());
+        for agent in &agents {
+            let page = ListQuery { archived: query.archived, after: after.clone(), limit: limit + 1 };
+            let query = query.clone();
+            let read = async {
+                let Some(store) = self.existing_store(agent)? else { return Result::Ok(Vec::new()) };
+                Ok(store.read(move |reader| reader.list_where(&page, |key, row| query.admits(key, row, now))).await?)
+            };
+            match read.await {
+                Ok(found) => rows.extend(found),
+                Err(error) if errors.len() + 1 == agents.len() => return Err(error),
+                Err(error) => errors.push(format!("{error}; {}", error.hint())),
             }
         }
         rows.sort_by_cached_key(|(key, row)| std::cmp::Reverse(ListPosition::of(key, row)));
@@ -190,6 +226,7 @@ impl Gateway {
         Ok(SessionList {
             sessions: rows.into_iter().take(limit).map(|(key, row)| SessionSummary::new(key, row)).collect(),
             next: last.map(|last| format!("{}.{}.{}", last.pinned_at, last.updated_at, last.key)),
+            errors,
         })
     }
 

@@ -30,15 +30,30 @@ pub struct Page {
 
 /// One transcript within a snapshot.
 pub struct TranscriptTree<'a> {
-    db: &'a Connection,
+    pub(crate) db: &'a Connection,
     pub(crate) number: i64,
+    /// Anchored entries from this `seq` on are not seen.
+    pub(crate) horizon: i64,
 }
 
 impl<'a> Reader<'a> {
+    /// The highest number that a message of this key has had, in any of its transcripts.
+    pub fn last_number(&self, key: &str) -> Result<u32> {
+        let mut select = self.db.prepare_cached("SELECT coalesce(max(numbered), 0) FROM transcripts WHERE key = ?")?;
+        Ok(select.query_row([key], |row| row.get(0))?)
+    }
+
     pub fn transcript(&self, session_id: &str) -> Result<TranscriptTree<'a>> {
         let mut select = self.db.prepare_cached("SELECT id FROM transcripts WHERE session_id = ?")?;
         let number = select.query_row([session_id], |row| row.get(0)).optional()?;
-        Ok(TranscriptTree { db: self.db, number: number.ok_or_else(|| StoreError::NoTranscript(session_id.into()))? })
+        let number = number.ok_or_else(|| StoreError::NoTranscript(session_id.into()))?;
+        Ok(TranscriptTree { db: self.db, number, horizon: i64::MAX })
+    }
+
+    /// The session ids of a key's transcripts, oldest first.
+    pub fn transcripts_of(&self, key: &str) -> Result<Vec<String>> {
+        let mut select = self.db.prepare_cached("SELECT session_id FROM transcripts WHERE key = ? ORDER BY id")?;
+        Ok(select.query_map([key], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
     }
 }
 
@@ -93,6 +108,19 @@ impl TranscriptTree<'_> {
         Ok(page)
     }
 
+    /// The JSON of every entry of every branch, in the order written, read one at a time.
+    pub fn lines(&self) -> impl Iterator<Item = Result<String>> {
+        let mut seq = 0;
+        let mut next = move || {
+            let sql = "SELECT seq, json FROM entries WHERE transcript = ? AND seq > ? ORDER BY seq LIMIT 1";
+            let found = self.db.prepare_cached(sql)?.query_row([self.number, seq], |row| row.try_into()).optional()?;
+            let Some((at, json)) = found else { return Ok(None) };
+            seq = at;
+            Ok(Some(json))
+        };
+        std::iter::from_fn(move || next().transpose())
+    }
+
     pub fn parent(&self, id: &str) -> Result<Option<EntryId>> {
         Ok(self.links(id)?.1)
     }
@@ -133,14 +161,14 @@ impl TranscriptTree<'_> {
         Ok(self.select(sql, params![self.number, key])?.pop())
     }
 
-    fn links(&self, id: &str) -> Result<(i64, Option<EntryId>)> {
+    pub(crate) fn links(&self, id: &str) -> Result<(i64, Option<EntryId>)> {
         let mut select =
             self.db.prepare_cached("SELECT seq, parent_id FROM entries WHERE transcript = ? AND id = ?")?;
         let links = select.query_row(params![self.number, id], |row| row.try_into()).optional()?;
         links.ok_or_else(|| StoreError::NoEntry(id.into()))
     }
 
-    fn select(&self, sql: &str, values: impl Params) -> Result<Vec<Arc<Entry>>> {
+    pub(crate) fn select(&self, sql: &str, values: impl Params) -> Result<Vec<Arc<Entry>>> {
         let parse = |row: &rusqlite::Row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?);
         self.db.prepare_cached(sql)?.query_and_then(values, parse)?.collect()
     }
@@ -155,8 +183,8 @@ impl Tree for TranscriptTree<'_> {
 
     fn anchored(&self, id: &str) -> Result<Vec<Arc<Entry>>> {
         let sql = "SELECT json FROM entries INDEXED BY entries_by_anchor WHERE transcript = ? AND anchor_id = ?
-                   ORDER BY seq";
-        self.select(sql, params![self.number, id])
+                   AND seq < ? ORDER BY seq";
+        self.select(sql, params![self.number, id, self.horizon])
     }
 }
 
@@ -170,12 +198,18 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Has the ids of a transcript's messages go on after this number.
+    pub fn reserve_numbers(&self, session_id: &str, last: u32) -> Result<()> {
+        let mut update = self.db.prepare_cached("UPDATE transcripts SET numbered = ? WHERE session_id = ?")?;
+        Ok(update.execute(params![last, session_id]).map(drop)?)
+    }
+
     /// Appends entries, each of whose parents must come before it, and sets the leaf.
     pub fn append(&self, session_id: &str, entries: &[Arc<Entry>], leaf: Option<&str>, now: i64) -> Result<()> {
         let tree = self.transcript(session_id)?;
         let mut insert = self.db.prepare_cached(
-            "INSERT INTO entries (transcript, id, parent_id, anchor_id, compaction, request, json)
-             VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO entries (transcript, id, parent_id, anchor_id, compaction, side, request, json)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
         let mut previous = None;
         for entry in entries {
@@ -185,13 +219,23 @@ impl Writer<'_> {
             let (is_compaction, json) = (entry.compaction().is_some(), serde_json::to_string(entry)?);
             let request = entry.message().and_then(|message| message.idempotency_key.as_deref());
             let Entry { id, parent_id, anchor_id, .. } = &**entry;
-            insert.execute(params![tree.number, id, parent_id, anchor_id, is_compaction, request, json])?;
+            insert.execute(params![
+                tree.number,
+                id,
+                parent_id,
+                anchor_id,
+                is_compaction,
+                entry.is_side(),
+                request,
+                json
+            ])?;
             previous = Some(&entry.id);
         }
-        let mut update = self
-            .db
-            .prepare_cached("UPDATE transcripts SET leaf = ?, entries = entries + ?, updated_at = ? WHERE id = ?")?;
-        update.execute(params![leaf, entries.len() as i64, now, tree.number])?;
+        let mut update = self.db.prepare_cached(
+            "UPDATE transcripts SET leaf = ?, entries = entries + ?, numbered = max(numbered, ?), updated_at = ?
+             WHERE id = ?",
+        )?;
+        update.execute(params![leaf, entries.len() as i64, Entry::last_number(entries), now, tree.number])?;
         Ok(())
     }
 }

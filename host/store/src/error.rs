@@ -21,6 +21,8 @@ pub enum StoreError {
     NoTranscript(String),
     #[error("the entry {0:?} is not in this transcript")]
     NoEntry(String),
+    #[error("cannot write the archive {}: {cause}", path.display())]
+    Archive { path: PathBuf, cause: Box<StoreError> },
     #[error("the store has been closed")]
     Closed,
     #[error("{0}")]
@@ -37,6 +39,7 @@ impl StoreError {
             Self::DiskFull => "free some space and try again; nothing that was acknowledged is lost",
             Self::Damaged(_) => "the file was left as it is; restore a backup, or move it away to start afresh",
             Self::NoTranscript(_) | Self::NoEntry(_) => "take the id from the session's history",
+            Self::Archive { .. } => "nothing was deleted; check that the archive folder is writable and has room",
             Self::Closed => "try again once the daemon is back",
             Self::ReadOnly | Self::Io(_) | Self::Sqlite(_) => {
                 "check that the state folder is writable and its disk has room, then try again"

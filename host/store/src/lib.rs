@@ -3,8 +3,15 @@
 //! One thread writes: it commits whatever has queued up as one synced transaction, so a write
 //! that was awaited survives a power cut. Reads use connections of their own and never wait for it.
 
+mod archive;
+mod branches;
+mod cron;
 mod entries;
 mod error;
+mod removal;
+mod health;
+mod import;
+mod openclaw;
 mod row;
 mod schema;
 mod search;
@@ -12,8 +19,15 @@ mod sessions;
 mod store;
 mod writer;
 
+pub use archive::Archive;
+pub use branches::PARENT_ENTRY;
+pub use cron::LoggedRun;
 pub use entries::{Page, TranscriptInfo, TranscriptTree};
 pub use error::{Result, StoreError};
+pub use removal::Earlier;
+pub use health::verify;
+pub use import::STAGING_KEY;
+pub use openclaw::{OpenClawStore, OpenClawTranscript};
 pub use row::{Row, SendPolicy};
 pub use search::{Hit, SearchScope};
 pub use sessions::{ListPosition, ListQuery};

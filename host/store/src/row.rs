@@ -6,7 +6,7 @@ use serde_with::skip_serializing_none;
 use tersely_transcript::{Calibration, Extra};
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Row {
     /// The present transcript.
@@ -22,6 +22,8 @@ pub struct Row {
     pub last_read_at: Option<i64>,
     pub marked_unread_at: Option<i64>,
     pub archived_at: Option<i64>,
+    /// `manual`, or the limit for which maintenance archived it.
+    pub archive_reason: Option<String>,
     pub pinned_at: Option<i64>,
 
     pub label: Option<String>,
@@ -37,6 +39,7 @@ pub struct Row {
     pub verbose_level: Option<String>,
     pub reasoning_level: Option<String>,
     pub elevated_level: Option<String>,
+    pub fast_mode: Option<Value>,
     pub send_policy: Option<SendPolicy>,
     pub provider_override: Option<String>,
     pub model_override: Option<String>,
@@ -54,6 +57,7 @@ pub struct Row {
     pub context_window: Option<u32>,
     /// When a request last went to the model; its prompt cache is warm for a while after.
     pub last_request_at: Option<i64>,
+    #[schema(value_type = Option<Object>)]
     pub calibration: Option<Calibration>,
 
     pub compaction_count: u32,
@@ -62,12 +66,23 @@ pub struct Row {
     /// How the last flush went, or why it was skipped.
     pub memory_flush: Option<Value>,
     pub forked_from_parent: Option<bool>,
+    pub parent_session_key: Option<String>,
+    /// The transcript before the last reset.
+    pub previous_session_id: Option<String>,
+    /// Set if the transcript holds a system prompt or tools from a turn, which a reset carries over.
+    pub has_setup: Option<bool>,
+    /// Set while a session that is due for a reset has been kept for one more message.
+    pub resumed: Option<bool>,
+    /// Notices that wait for the next message.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub system_events: Vec<String>,
 
     #[serde(flatten)]
+    #[schema(value_type = Object)]
     pub extra: Extra,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SendPolicy {
     Allow,

@@ -2,13 +2,14 @@
 //!
 //! Indexing trails the writes, so that no turn pays for it; a search first catches up.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use regex::RegexBuilder;
 use rusqlite::params;
 use tersely_transcript::{Entry, EntryId, Role};
 
-use crate::{Reader, Result, Store, Writer};
+use crate::{Reader, Result, STAGING_KEY, Store, Writer};
 
 /// One step of indexing holds the writer for about this much text.
 const STEP_BYTES: usize = 512 << 10;
@@ -21,7 +22,7 @@ pub enum SearchScope {
     Everything,
     /// A key's present transcript and those before its resets.
     Key(String),
-    /// The entries from the root to `tip`.
+    /// The entries that lead to `tip`, also in the transcripts that this one goes on from.
     Branch {
         session_id: String,
         tip: EntryId,
@@ -88,37 +89,48 @@ impl Reader<'_> {
     fn search(&self, words: &[String], joiner: &str, scope: &SearchScope, limit: usize) -> Result<Vec<Hit>> {
         let Some(expression) = self.expression(words, joiner, scope)? else { return Ok(Vec::new()) };
         let mut matches = self.db.prepare_cached(
-            "SELECT rowid, (SELECT id FROM entries WHERE seq = search.rowid), -bm25(search, 1, 0) AS score
-             FROM search WHERE search MATCH ? ORDER BY score DESC, rowid DESC LIMIT ?",
+            "SELECT seq, transcript, id, score FROM (
+                 SELECT rowid AS found, -bm25(search, 1, 0) AS score
+                 FROM search WHERE search MATCH ? ORDER BY score DESC, rowid DESC LIMIT ?
+             ) JOIN entries ON seq = found ORDER BY score DESC, seq DESC",
         )?;
         // Other branches may hold the best matches, so a branch's search looks further.
         let depth = if matches!(scope, SearchScope::Branch { .. }) { 2000 } else { limit as i64 };
-        let mut found: Vec<(i64, EntryId, f64)> =
+        let mut found: Vec<(i64, i64, EntryId, f64)> =
             matches.query_map(params![expression, depth], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
         if let SearchScope::Branch { session_id, tip } = scope {
-            let ids: Vec<_> = found.iter().map(|(_, id, _)| id.clone()).collect();
-            let on_branch = self.transcript(session_id)?.on_branch(tip, &ids)?;
-            found.retain(|(_, id, _)| on_branch.contains(id));
+            // An entry that was copied along the line counts once.
+            let mut seen = HashSet::new();
+            for (tree, tip) in self.transcript(session_id)?.line(tip)? {
+                let own = found.iter().filter(|(_, number, ..)| *number == tree.number);
+                let on_branch = tree.on_branch(&tip, &own.map(|(_, _, id, _)| id.clone()).collect::<Vec<_>>())?;
+                let counts = |id: &EntryId, seen: &mut HashSet<_>| on_branch.contains(id) && seen.insert(id.clone());
+                found.retain(|(_, number, id, _)| *number != tree.number || counts(id, &mut seen));
+            }
         }
-        found.into_iter().take(limit).map(|(seq, _, score)| self.hit(seq, score, words)).collect()
+        found.into_iter().take(limit).map(|(seq, _, _, score)| self.hit(seq, score, words)).collect()
     }
 
     /// Each word is a quoted phrase, so nothing in it is FTS5 syntax. `None` if nothing can match.
     fn expression(&self, words: &[String], joiner: &str, scope: &SearchScope) -> Result<Option<String>> {
         let phrase = |word: &String| format!("\"{}\"", segmented(word).replace(['"', '\0'], " "));
         let mut expression = format!("text: ({})", words.iter().map(phrase).collect::<Vec<_>>().join(joiner));
-        let transcripts: Vec<i64> = match scope {
+        let (operator, transcripts) = match scope {
             _ if words.is_empty() => return Ok(None),
-            SearchScope::Everything => return Ok(Some(expression)),
-            SearchScope::Branch { session_id, .. } => vec![self.transcript(session_id)?.number],
-            SearchScope::Key(key) => {
-                let mut select = self.db.prepare_cached("SELECT id FROM transcripts WHERE key = ?")?;
-                select.query_map([key], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?
+            SearchScope::Everything => {
+                ("NOT", [self.transcript_numbers(None)?, self.transcript_numbers(Some(STAGING_KEY))?].concat())
             }
+            SearchScope::Branch { session_id, tip } => {
+                ("AND", self.transcript(session_id)?.line(tip)?.iter().map(|(tree, _)| tree.number).collect())
+            }
+            SearchScope::Key(key) => ("AND", self.transcript_numbers(Some(key))?),
         };
+        if transcripts.is_empty() {
+            return Ok(matches!(scope, SearchScope::Everything).then_some(expression));
+        }
         let names: Vec<_> = transcripts.iter().map(|number| format!("t{number}")).collect();
-        let _ = write!(expression, " AND scope: ({})", names.join(" OR "));
-        Ok((!names.is_empty()).then_some(expression))
+        let _ = write!(expression, " {operator} scope: ({})", names.join(" OR "));
+        Ok(Some(expression))
     }
 
     fn hit(&self, seq: i64, score: f64, words: &[String]) -> Result<Hit> {

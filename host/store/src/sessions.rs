@@ -35,6 +35,11 @@ impl Reader<'_> {
 
     /// Keys and rows, pinned first and then newest first.
     pub fn list(&self, query: &ListQuery) -> Result<Vec<(String, Row)>> {
+        self.list_where(query, |_, _| true)
+    }
+
+    /// As [`Reader::list`], with only the sessions that `keep` accepts.
+    pub fn list_where(&self, query: &ListQuery, keep: impl Fn(&str, &Row) -> bool) -> Result<Vec<(String, Row)>> {
         let start = ListPosition { pinned_at: i64::MAX, updated_at: 0, key: String::new() };
         let after = query.after.as_ref().unwrap_or(&start);
         let mut select = self.db.prepare_cached(
@@ -43,7 +48,19 @@ impl Reader<'_> {
         )?;
         let values = params![query.archived, after.pinned_at, after.updated_at, after.key];
         let parse = |row: &rusqlite::Row| Ok((row.get(0)?, serde_json::from_str(&row.get::<_, String>(1)?)?));
-        select.query_and_then(values, parse)?.take(query.limit).collect()
+        let wanted = |read: &Result<(String, Row)>| read.as_ref().map_or(true, |(key, row)| keep(key, row));
+        select.query_and_then(values, parse)?.filter(wanted).take(query.limit).collect()
+    }
+
+    /// The places of all archived sessions, or of all others, oldest first. It reads no row.
+    pub fn positions(&self, archived: bool) -> Result<Vec<ListPosition>> {
+        let mut select = self.db.prepare_cached(
+            "SELECT pinned_at, updated_at, key FROM sessions WHERE archived = ? ORDER BY pinned_at, updated_at, key",
+        )?;
+        let position = |row: &rusqlite::Row| {
+            Ok(ListPosition { pinned_at: row.get(0)?, updated_at: row.get(1)?, key: row.get(2)? })
+        };
+        select.query_and_then([archived], position)?.collect()
     }
 
     pub fn session_count(&self) -> Result<u32> {

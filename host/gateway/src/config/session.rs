@@ -1,19 +1,136 @@
 //! The `session` section.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use tersely_store::SendPolicy;
+
+use super::MaintenanceSettings;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct SessionSettings {
+    pub scope: Scope,
+    /// What follows `agent:<id>:` in the main session's key.
+    pub main_key: String,
+    pub dm_scope: DmScope,
+    pub group_scope: GroupScope,
+    /// A name for each person who has several ids, written as `channel:peer`.
+    pub identity_links: BTreeMap<String, Vec<String>>,
+    pub send_policy: SendRules,
+    pub reset: Option<ResetRule>,
+    pub reset_by_type: ResetByType,
+    pub reset_by_channel: BTreeMap<String, ResetRule>,
+    /// For a rule that gives none of its own.
+    pub idle_minutes: Option<u32>,
     /// Commands that give a key a new transcript.
     pub reset_triggers: Vec<String>,
     pub write_lock: WriteLock,
+    pub maintenance: MaintenanceSettings,
 }
 
 impl Default for SessionSettings {
     fn default() -> Self {
-        Self { reset_triggers: vec!["/new".into(), "/reset".into()], write_lock: WriteLock::default() }
+        Self {
+            scope: Scope::PerSender,
+            main_key: "main".into(),
+            dm_scope: DmScope::PerChannelPeer,
+            group_scope: GroupScope::PerGroup,
+            identity_links: BTreeMap::new(),
+            send_policy: SendRules::default(),
+            reset: None,
+            reset_by_type: ResetByType::default(),
+            reset_by_channel: BTreeMap::new(),
+            idle_minutes: None,
+            reset_triggers: vec!["/new".into(), "/reset".into()],
+            write_lock: WriteLock::default(),
+            maintenance: MaintenanceSettings::default(),
+        }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    PerSender,
+    /// Every message goes to one session.
+    Global,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DmScope {
+    Main,
+    PerPeer,
+    PerChannelPeer,
+    PerAccountChannelPeer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GroupScope {
+    PerGroup,
+    Main,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SendRules {
+    pub default: Option<SendPolicy>,
+    pub rules: Vec<SendRule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SendRule {
+    pub action: SendPolicy,
+    #[serde(rename = "match", default)]
+    pub when: SendMatch,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct SendMatch {
+    pub channel: Option<String>,
+    pub chat_type: Option<String>,
+    /// Of what follows `agent:<id>:`.
+    pub key_prefix: Option<String>,
+    pub raw_key_prefix: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ResetRule {
+    pub mode: Option<ResetMode>,
+    #[serde(deserialize_with = "hour")]
+    pub at_hour: Option<i8>,
+    /// Zero is off.
+    pub idle_minutes: Option<u32>,
+}
+
+fn hour<'de, D: Deserializer<'de>>(from: D) -> Result<Option<i8>, D::Error> {
+    match i64::deserialize(from)? {
+        hour @ 0..24 => Ok(Some(hour as i8)),
+        _ => Err(D::Error::custom("expected an hour from 0 to 23")),
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ResetMode {
+    None,
+    Daily,
+    Idle,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ResetByType {
+    #[serde(alias = "dm")]
+    pub direct: Option<ResetRule>,
+    pub group: Option<ResetRule>,
+    pub thread: Option<ResetRule>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]

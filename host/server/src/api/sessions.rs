@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tersely_formats::wire::Api;
 use tersely_gateway::{
-    Appended, HistoryPage, HistoryQuery, SearchHit, SessionDetail, SessionKey, SessionList, SessionQuery,
-    SessionSummary,
+    Appended, HistoryPage, HistoryQuery, Route, Routed, SearchHit, SessionDetail, SessionKey, SessionList,
+    SessionPatch, SessionQuery, SessionSummary,
 };
 use tersely_transcript::Entry;
 use utoipa::{IntoParams, ToSchema};
@@ -32,6 +32,38 @@ pub(super) async fn list(
 #[utoipa::path(get, path = "/v1/sessions/{key}", params(KeyParam), responses((status = OK, body = SessionDetail)))]
 pub(super) async fn describe(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<SessionDetail>> {
     Ok(Json(gateway.describe(&key).await?))
+}
+
+/// Change a session's labels, toggles and model, or pin, archive or mark it.
+#[utoipa::path(patch, path = "/v1/sessions/{key}", params(KeyParam), request_body = SessionPatch, responses((status = OK, body = SessionSummary)))]
+pub(super) async fn patch(
+    State(gateway): State<Shared>,
+    Key(key): Key,
+    Body(patch): Body<SessionPatch>,
+) -> Result<Json<SessionSummary>> {
+    Ok(Json(gateway.patch(&key, patch).await?))
+}
+
+/// Find the session for a message from a chat channel, creating it if need be.
+#[utoipa::path(post, path = "/v1/route", request_body = Route, responses((status = OK, body = Routed)))]
+pub(super) async fn route(State(gateway): State<Shared>, Body(route): Body<Route>) -> Result<Json<Routed>> {
+    Ok(Json(gateway.route(route).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SystemEvent {
+    text: String,
+}
+
+/// Queue a notice for the model, to go with the next message. It does not keep the session fresh.
+#[utoipa::path(post, path = "/v1/sessions/{key}/system-events", params(KeyParam), request_body = SystemEvent, responses((status = OK, body = SessionSummary)))]
+pub(super) async fn system_event(
+    State(gateway): State<Shared>,
+    Key(key): Key,
+    Body(event): Body<SystemEvent>,
+) -> Result<Json<SessionSummary>> {
+    Ok(Json(gateway.queue_system_event(&key, &event.text).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -59,7 +91,7 @@ pub(super) async fn append(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 pub(super) struct EntryParam {
-    id: String,
+    pub id: String,
 }
 
 #[derive(Deserialize, IntoParams)]

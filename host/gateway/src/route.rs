@@ -1,0 +1,195 @@
+//! Finds the session for a message from a chat channel, and says whether replies may go out.
+//!
+//! Two different senders never get the same key unless the configuration says so.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tersely_store::{Row, SendPolicy};
+
+use crate::config::{DmScope, GroupScope, Scope, SendMatch, SessionSettings};
+use crate::key::{DEFAULT_AGENT, agent_id, escaped, is_reserved};
+use crate::patch::check_label;
+use crate::{Gateway, GatewayError, Result, SessionKey, SessionSummary};
+
+/// Where a message came from. Ids are opaque, and keep their letter case.
+#[derive(Debug, Clone, Default, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Route {
+    pub agent: Option<String>,
+    /// Such as `telegram`.
+    pub channel: String,
+    /// Which of your accounts on the channel got the message.
+    pub account: Option<String>,
+    /// If unset, `group` where a group is given, and otherwise `direct`.
+    pub chat_type: Option<ChatType>,
+    /// The sender of a direct message.
+    pub peer: Option<String>,
+    /// The id of the group, channel or room.
+    pub group: Option<String>,
+    /// A forum's topic, which starts empty.
+    pub topic: Option<String>,
+    /// A thread, which starts as a fork of its conversation.
+    pub thread: Option<String>,
+    /// These four label the session.
+    pub display_name: Option<String>,
+    pub subject: Option<String>,
+    pub room: Option<String>,
+    pub space: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ChatType {
+    Direct,
+    Group,
+    Channel,
+    Room,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Routed {
+    pub key: String,
+    pub created: bool,
+    /// `allow` or `deny`: whether replies may be delivered.
+    #[schema(value_type = String)]
+    pub send_policy: SendPolicy,
+    pub session: SessionSummary,
+}
+
+impl Route {
+    pub fn key(&self, settings: &SessionSettings) -> Result<SessionKey> {
+        let channel = self.channel();
+        if channel.is_empty() || is_reserved(&channel) {
+            let problem = format!("{channel:?} cannot be a channel's name");
+            return Err(GatewayError::invalid(problem, "set `channel` to a name such as \"telegram\""));
+        }
+        let peer = || id(&self.peer).map(|peer| person(settings, &channel, peer)).ok_or_else(|| missing("peer"));
+        let place = flat(&channel);
+        let mut rest = match (self.chat_type(), settings.dm_scope) {
+            _ if settings.scope == Scope::Global => return self.keyed("global"),
+            ("direct", DmScope::Main) => settings.main_key.clone(),
+            ("direct", DmScope::PerPeer) => format!("direct:{}", peer()?),
+            ("direct", DmScope::PerChannelPeer) => format!("{place}:direct:{}", peer()?),
+            ("direct", DmScope::PerAccountChannelPeer) => {
+                format!("{place}:{}:direct:{}", flat(id(&self.account).unwrap_or("default")), peer()?)
+            }
+            _ if settings.group_scope == GroupScope::Main => settings.main_key.clone(),
+            (kind, _) => format!("{place}:{kind}:{}", escaped(id(&self.group).ok_or_else(|| missing("group"))?)),
+        };
+        for (word, part) in [("topic", &self.topic), ("thread", &self.thread)] {
+            rest.extend(id(part).map(|part| format!(":{word}:{}", escaped(part))));
+        }
+        self.keyed(&rest)
+    }
+
+    fn keyed(&self, rest: &str) -> Result<SessionKey> {
+        SessionKey::parse(&format!("agent:{}:{rest}", agent_id(self.agent.as_deref().unwrap_or(DEFAULT_AGENT))))
+    }
+
+    fn channel(&self) -> String {
+        self.channel.trim().to_lowercase()
+    }
+
+    fn chat_type(&self) -> &'static str {
+        match self.chat_type {
+            None if id(&self.group).is_some() => "group",
+            None | Some(ChatType::Direct) => "direct",
+            Some(ChatType::Group) => "group",
+            Some(ChatType::Channel) => "channel",
+            Some(ChatType::Room) => "room",
+        }
+    }
+
+    fn label(self, row: &mut Row) {
+        (row.provider, row.chat_type) = (Some(self.channel()), Some(self.chat_type().into()));
+        row.display_name = self.display_name.or(row.display_name.take());
+        row.subject = self.subject.or(row.subject.take());
+        row.room = self.room.or(row.room.take());
+        row.space = self.space.or(row.space.take());
+    }
+}
+
+fn id(given: &Option<String>) -> Option<&str> {
+    given.as_deref().map(str::trim).filter(|id| !id.is_empty())
+}
+
+fn missing(field: &str) -> GatewayError {
+    GatewayError::invalid(format!("the route has no `{field}`"), "a direct message needs `peer`, and any other `group`")
+}
+
+/// An id as exactly one part of a key.
+pub(crate) fn flat(id: &str) -> String {
+    escaped(id).replace(':', "%3A")
+}
+
+/// The peer's linked name, or else its id.
+fn person(settings: &SessionSettings, channel: &str, peer: &str) -> String {
+    let is_peer = |link: &String| {
+        let on_channel = link.trim().split_once(':').filter(|(on, _)| on.eq_ignore_ascii_case(channel));
+        on_channel.map_or(link.trim(), |(_, id)| id) == peer
+    };
+    match settings.identity_links.iter().find(|(_, links)| links.iter().any(is_peer)) {
+        Some((name, _)) => escaped(name.trim()),
+        // A stranger whose id happens to be a linked name must not get that person's session.
+        None if settings.identity_links.keys().any(|name| name.trim() == peer) => format!("%20{}", escaped(peer)),
+        None => escaped(peer),
+    }
+}
+
+/// The channel that a session is on, as its row or else its key says.
+pub(crate) fn channel_of<'a>(key: &'a SessionKey, row: &'a Row) -> &'a str {
+    row.provider.as_deref().or(key.rest().split(':').next()).unwrap_or_default()
+}
+
+/// The session's own setting; else a rule that denies, one that allows, or the default.
+fn send_policy(settings: &SessionSettings, key: &SessionKey, row: &Row) -> SendPolicy {
+    let chat_type = row.chat_type.as_deref().or(key.chat_type()).unwrap_or("direct");
+    let matches = |when: &SendMatch| {
+        when.channel.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(channel_of(key, row)))
+            && when.chat_type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(chat_type))
+            && when.key_prefix.as_ref().is_none_or(|start| key.rest().starts_with(start))
+            && when.raw_key_prefix.as_ref().is_none_or(|start| key.as_str().starts_with(start))
+    };
+    let rules = &settings.send_policy;
+    let ruled = |action| rules.rules.iter().any(|rule| rule.action == action && matches(&rule.when)).then_some(action);
+    let by_rule = ruled(SendPolicy::Deny).or(ruled(SendPolicy::Allow));
+    row.send_policy.or(by_rule).or(rules.default).unwrap_or(SendPolicy::Allow)
+}
+
+impl Gateway {
+    /// The session for a message, which is created and labelled if need be.
+    pub async fn route(self: &Arc<Self>, route: Route) -> Result<Routed> {
+        [&route.display_name, &route.subject, &route.room, &route.space]
+            .into_iter()
+            .flatten()
+            .try_for_each(check_label)?;
+        let settings = &self.config().session;
+        let key = route.key(settings)?;
+        let session = self.session_slot(&key)?;
+        let mut created = !session.exists().await?;
+        if created {
+            let parent = self.session_slot(&Route { thread: None, ..route.clone() }.key(settings)?)?;
+            created = match parent.key != key && parent.exists().await? {
+                true => self.fork_into(&parent, &session, None).await?,
+                false => session.create(Row::default(), None, Vec::new()).await?,
+            };
+        }
+        let mut locked = session.lock_or_create().await?;
+        let before = locked.row.clone();
+        route.label(&mut locked.row);
+        let pending = (locked.row != before).then(|| locked.save(Vec::new()));
+        let send_policy = send_policy(settings, &key, &locked.row);
+        let routed = Routed { key: key.to_string(), created, send_policy, session: locked.summary() };
+        drop(locked);
+        if let Some(pending) = pending {
+            pending.await?;
+        }
+        Ok(routed)
+    }
+
+    pub(crate) fn may_send(&self, key: &SessionKey, row: &Row) -> bool {
+        send_policy(&self.config().session, key, row) == SendPolicy::Allow
+    }
+}

@@ -1,0 +1,55 @@
+//! Chooses the sessions that the limits of age and count take. Pure.
+
+use tersely_store::ListPosition;
+
+use super::Limit;
+use crate::config::{Config, Span};
+use crate::{SessionKey, SessionKind};
+
+/// A session as it was when it was chosen. It is spared if it has changed by the time its turn comes.
+#[derive(Debug, Clone)]
+pub(super) struct Chosen {
+    pub key: SessionKey,
+    pub updated_at: i64,
+    pub limit: Limit,
+}
+
+impl Chosen {
+    pub fn new(position: &ListPosition, limit: Limit) -> Option<Self> {
+        Some(Self { key: SessionKey::parse(&position.key).ok()?, updated_at: position.updated_at, limit })
+    }
+}
+
+/// `sessions` are those that are not archived, oldest first. Protected ones count, but are never chosen.
+/// With `batched`, the count may run a little over, so that not every new session costs an old one.
+pub(super) fn choose(
+    sessions: &[ListPosition],
+    config: &Config,
+    now: i64,
+    batched: bool,
+    is_protected: impl Fn(&Chosen) -> bool,
+) -> Vec<Chosen> {
+    let (settings, max) = (&config.session.maintenance, config.session.maintenance.max_entries);
+    let tolerated = if batched && max >= 50 { max.saturating_add(max.div_ceil(10).max(25) - 1) } else { max };
+    let (mut chosen, mut left) = (Vec::new(), sessions.iter().collect::<Vec<_>>());
+    for limit in [Limit::CronRetention, Limit::ModelProbe, Limit::AgeRetention, Limit::ActiveSessionCap] {
+        let is_crowded = max > 0 && left.len() > tolerated;
+        left.retain(|session| {
+            let is_past = |span: Span| span.has_passed(session.updated_at, now);
+            let is_due = match limit {
+                Limit::CronRetention => is_past(config.cron.session_retention),
+                Limit::ModelProbe => is_crowded && is_past(Span::DAY),
+                Limit::AgeRetention => is_past(settings.prune_after),
+                _ => is_crowded && sessions.len() - chosen.len() > max,
+            };
+            let applies = |session: &Chosen| match limit {
+                Limit::CronRetention => session.key.is_cron_run(),
+                Limit::ModelProbe => session.key.kind() == SessionKind::Probe,
+                _ => true,
+            };
+            let due = is_due.then(|| Chosen::new(session, limit)).flatten();
+            due.filter(|due| applies(due) && !is_protected(due)).map(|due| chosen.push(due)).is_none()
+        });
+    }
+    chosen
+}

@@ -1,0 +1,173 @@
+//! Deletes what has been archived, and gives the space back to the file system.
+//!
+//! A deletion is one small write that takes the names off the transcripts. Their entries are then
+//! purged in steps, between which others can write; after a crash, the next purge goes on.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{OptionalExtension, params};
+
+use crate::store::connect;
+use crate::{Archive, Reader, Result, Store, StoreError, TranscriptTree, Writer};
+
+/// One step holds the writer for about this much.
+const STEP_BYTES: i64 = 1 << 20;
+const STEP_ENTRIES: i64 = 256;
+const STEP_PAGES: u32 = 256;
+
+/// A transcript that is no longer its key's present one.
+#[derive(Debug, Clone)]
+pub struct Earlier {
+    pub key: String,
+    pub session_id: String,
+}
+
+impl Store {
+    /// Removes the entries of deleted transcripts, and their words from the search index.
+    pub async fn purge(&self) -> Result<()> {
+        while self.write(|writer| writer.purge_step()).await? {}
+        Ok(())
+    }
+
+    /// Shrinks the database and its WAL as far as open readers allow. It waits for none of them.
+    pub async fn reclaim(&self) -> Result<()> {
+        self.purge().await?;
+        while self.write(|writer| writer.merge_step()).await? {}
+        while self.write(|writer| writer.vacuum_step()).await? {}
+        let path = self.path().to_owned();
+        let checkpoint = move || {
+            let db = connect(&path)?;
+            db.busy_timeout(Duration::ZERO)?;
+            db.pragma_update(None, "checkpoint_fullfsync", true)?;
+            // The first does the copying beside the writer, so that the second holds it up only briefly.
+            for mode in ["PASSIVE", "TRUNCATE"] {
+                db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |_| Ok(()))?;
+            }
+            Ok(())
+        };
+        tokio::task::spawn_blocking(checkpoint).await.unwrap_or(Err(StoreError::Closed))
+    }
+
+    /// The size of the database and its WAL on disk.
+    pub fn bytes(&self) -> u64 {
+        ["", "-wal"].iter().flat_map(|suffix| fs::metadata(beside(self.path(), suffix))).map(|file| file.len()).sum()
+    }
+
+    /// Removes a store's files. The logs go first, so that they cannot be taken for a later store's.
+    pub fn remove(path: &Path) -> Result<()> {
+        let files = ["-wal", "-shm", ""].map(|suffix| beside(path, suffix));
+        Ok(files.iter().filter(|file| file.exists()).try_for_each(fs::remove_file)?)
+    }
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+impl Reader<'_> {
+    /// The size that the database has once its free pages are given back.
+    pub fn used_bytes(&self) -> Result<u64> {
+        let pragma = |name| self.db.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map(u64::from);
+        Ok((pragma("page_count")? - pragma("freelist_count")?) * pragma("page_size")?)
+    }
+
+    /// Least recently written first.
+    pub fn earlier_transcripts(&self) -> Result<Vec<Earlier>> {
+        let mut select = self.db.prepare_cached(
+            "SELECT key, session_id FROM transcripts AS old WHERE key <> ''
+             AND NOT EXISTS (SELECT 1 FROM sessions WHERE key = old.key AND session_id = old.session_id)
+             ORDER BY updated_at, id",
+        )?;
+        select.query_and_then([], |row| Ok(Earlier { key: row.get(0)?, session_id: row.get(1)? }))?.collect()
+    }
+
+    /// A key's transcripts or, with none, those that await the purge.
+    pub(crate) fn transcript_numbers(&self, key: Option<&str>) -> Result<Vec<i64>> {
+        let mut select = self.db.prepare_cached("SELECT id FROM transcripts WHERE key IS ?")?;
+        Ok(select.query_map([key], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    fn is_current(&self, archive: &Archive) -> Result<bool> {
+        let Archive { info: then, row, .. } = archive;
+        let now = match self.transcript(&then.header.id) {
+            Err(StoreError::NoTranscript(_)) => return Ok(false),
+            tree => tree?.info()?,
+        };
+        let row_now = self.row(&then.key)?.filter(|row| row.session_id == then.header.id);
+        Ok((now.entries, &now.leaf, &row_now) == (then.entries, &then.leaf, row))
+    }
+}
+
+impl TranscriptTree<'_> {
+    /// The size of its entries' JSON.
+    pub fn bytes(&self) -> Result<u64> {
+        let mut select =
+            self.db.prepare_cached("SELECT total(octet_length(json)) FROM entries WHERE transcript = ?")?;
+        Ok(select.query_row([self.number], |row| row.get::<_, f64>(0))? as u64)
+    }
+}
+
+impl Writer<'_> {
+    /// Deletes the archived transcripts, and the row that any of them holds. If one of them has
+    /// changed since it was archived, nothing is deleted and the answer is false.
+    pub fn delete(&self, archives: &[Archive]) -> Result<bool> {
+        for archive in archives {
+            if !self.is_current(archive)? {
+                return Ok(false);
+            }
+        }
+        let mut unname =
+            self.db.prepare_cached("UPDATE transcripts SET session_id = NULL, key = NULL WHERE session_id = ?")?;
+        for Archive { info, row, .. } in archives {
+            unname.execute([&info.header.id])?;
+            if row.is_some() {
+                self.db.prepare_cached("DELETE FROM sessions WHERE key = ?")?.execute([&info.key])?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Each step says whether there may be more to do.
+    fn purge_step(&self) -> Result<bool> {
+        let mut select = self.db.prepare_cached("SELECT id FROM transcripts WHERE key IS NULL")?;
+        let Some(number) = select.query_row([], |row| row.get::<_, i64>(0)).optional()? else { return Ok(false) };
+        let mut select =
+            self.db.prepare_cached("SELECT seq, octet_length(json) FROM entries WHERE transcript = ? LIMIT ?")?;
+        let entries: Vec<(i64, i64)> =
+            select.query_map([number, STEP_ENTRIES], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
+        let mut bytes = 0;
+        for &(seq, size) in &entries {
+            if bytes >= STEP_BYTES {
+                return Ok(true);
+            }
+            self.db.prepare_cached("DELETE FROM search WHERE rowid = ?")?.execute([seq])?;
+            self.db.prepare_cached("DELETE FROM entries WHERE seq = ?")?.execute([seq])?;
+            bytes += size;
+        }
+        if (entries.len() as i64) < STEP_ENTRIES {
+            self.db.prepare_cached("DELETE FROM transcripts WHERE id = ?")?.execute([number])?;
+        }
+        Ok(true)
+    }
+
+    /// The index keeps deleted words until its segments are merged.
+    fn merge_step(&self) -> Result<bool> {
+        let before = self.db.total_changes();
+        self.db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", params![STEP_PAGES])?;
+        // FTS5 counts fewer than two changes for a merge that found nothing to do.
+        Ok(self.db.total_changes() - before >= 2)
+    }
+
+    fn vacuum_step(&self) -> Result<bool> {
+        let mut freed = 0;
+        self.db.pragma(None, "incremental_vacuum", STEP_PAGES, |_| {
+            freed += 1;
+            Ok(())
+        })?;
+        Ok(freed == STEP_PAGES)
+    }
+}
