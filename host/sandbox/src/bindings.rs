@@ -3,7 +3,7 @@
 use tersely_transcript::{Entry, Origin, Role};
 
 wasmtime::component::bindgen!({
-    path: "../../wit",
+    path: "wit",
     world: "plugin",
     imports: {
         "tersely:plugin/host.set-state": trappable,

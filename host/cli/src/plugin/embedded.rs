@@ -1,5 +1,6 @@
 //! The contract, the SDKs and the templates, as the binary carries them.
 //!
+//! They are reached through links inside this crate, which `cargo package` replaces with the files.
 //! Only folders that hold nothing but source are embedded whole; tools leave caches in the others.
 
 use std::fs;
@@ -10,26 +11,28 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use super::language::Language;
 
-pub const WIT: &str = include_str!("../../../../wit/plugin.wit");
+pub const WIT: &str = include_str!("../../wit/plugin.wit");
 
-static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdk/templates");
-static RUST: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdk/rust/src");
-static JS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdk/js/src");
-static JS_TYPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdk/js/types");
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/sdk/templates");
+static RUST: Dir = include_dir!("$CARGO_MANIFEST_DIR/sdk/rust/src");
+static JS: Dir = include_dir!("$CARGO_MANIFEST_DIR/sdk/js/src");
+static JS_TYPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/sdk/js/types");
 
 /// A path inside a project or its SDK, and the text there.
 pub type File = (PathBuf, &'static str);
 
 macro_rules! listed {
     ($sdk:literal: $($path:literal),+) => {
-        vec![$(($path.into(), include_str!(concat!("../../../../sdk/", $sdk, "/", $path)))),+]
+        vec![$(($path.into(), include_str!(concat!("../../sdk/", $sdk, "/", $path)))),+]
     };
 }
 
 pub fn sdk(language: Language) -> Vec<File> {
     match language {
         Language::Rust => {
-            [listed!("rust": "Cargo.toml"), below(&RUST, "src"), vec![("wit/plugin.wit".into(), WIT)]].concat()
+            // Cargo leaves a folder that has a `Cargo.toml` out of a package, so the link has another name.
+            let manifest = ("Cargo.toml".into(), include_str!("../../sdk/rust/Cargo.toml.in"));
+            [vec![manifest, ("wit/plugin.wit".into(), WIT)], below(&RUST, "src")].concat()
         }
         Language::Js => [listed!("js": "package.json"), below(&JS, "src"), below(&JS_TYPES, "types")].concat(),
         Language::C => listed!("c": "tersely_sdk.h", "tersely_testing.h"),
