@@ -68,9 +68,9 @@ function showConnection(connected) {
 
 await signIn();
 const skip = h("button", { type: "button", class: "skip", click: () => main.focus() }, "Skip to the page");
-const back = h("a", { class: "back", href: link("") }, "‹ Sessions");
+const back = h("nav", { class: "back", "aria-label": "Back" }, h("a", { href: link("") }, "‹ Sessions"));
 const help = shortcuts();
-fill(document.body, skip, banner, back, sidebar(help), main, notices, help);
+fill(document.body, h("header", "top", skip, banner), back, sidebar(help), main, notices, help);
 addEventListener("hashchange", () => {
   main.focus();
   route();

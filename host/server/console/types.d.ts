@@ -3,19 +3,22 @@
 export interface Session {
   key: string;
   sessionId: string;
-  kind: string;
   archived: boolean;
   pinned: boolean;
   unread: boolean;
   updatedAt: number;
   pinnedAt?: number;
   lastReadAt?: number;
+  markedUnreadAt?: number;
+  lastActivityAt?: number;
   label?: string;
   displayName?: string;
   subject?: string;
   model?: string;
+  modelProvider?: string;
   contextTokens?: number;
   contextWindow?: number;
+  compactionCount: number;
 }
 
 export interface SessionDetail {

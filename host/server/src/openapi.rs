@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::routing::{MethodRouter, get};
+use serde_json::{Value, json};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
 
@@ -16,7 +17,25 @@ struct Common;
 
 pub(crate) fn serve(handlers: [OpenApi; 2]) -> MethodRouter<Shared> {
     let document = complete(handlers.into_iter().fold(<Common as utoipa::OpenApi>::openapi(), OpenApi::merge_from));
+    let mut document = json!(document);
+    inline_strings(&mut document);
     get(async move || Json(document))
+}
+
+/// utoipa makes an alias of `String` a schema of that name, which clients' generators turn into a class.
+fn inline_strings(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            if fields.get("$ref").is_some_and(|target| target == "#/components/schemas/String") {
+                fields.shift_remove("$ref");
+                fields.insert("type".into(), "string".into());
+            }
+            fields.shift_remove("String");
+            fields.values_mut().for_each(inline_strings);
+        }
+        Value::Array(items) => items.iter_mut().for_each(inline_strings),
+        _ => {}
+    }
 }
 
 fn complete(mut document: OpenApi) -> OpenApi {

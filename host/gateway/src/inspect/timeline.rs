@@ -42,9 +42,17 @@ impl Gateway {
         let chart = self.read_transcript(key, None, |tree| {
             let Stretch { entries, is_whole } = Stretch::ending_at(tree, tree.info()?.leaf)?;
             let entries = with_side_compactions(entries, tree.compactions(MAX_SIDE_COMPACTIONS)?);
-            Ok(Timeline { points: thinned(&entries, &sizes(&entries, is_whole)), whole: is_whole })
+            let has_count = entries.iter().any(|entry| counted_before(entry).is_some());
+            Ok((Timeline { points: thinned(&entries, &sizes(&entries, is_whole)), whole: is_whole }, has_count))
         });
-        chart.await
+        let (mut timeline, has_count) = chart.await?;
+        if !timeline.whole && !has_count {
+            // Only the present size tells how much the older entries take.
+            let charted = timeline.points.last().map_or(0, |point| point.tokens);
+            let older = self.describe(key).await?.tokens.saturating_sub(charted);
+            timeline.points.iter_mut().for_each(|point| point.tokens = point.tokens.saturating_add(older));
+        }
+        Ok(timeline)
     }
 }
 
@@ -71,7 +79,7 @@ fn sizes(entries: &[Arc<Entry>], from_root: bool) -> Vec<u32> {
             // Short of the root, the first count tells how much the older entries took.
             if !std::mem::replace(&mut start_is_known, true) {
                 let older = counted.saturating_sub(size);
-                sizes.iter_mut().for_each(|size| *size += older);
+                sizes.iter_mut().for_each(|size| *size = size.saturating_add(older));
             }
             size = counted;
         }

@@ -97,8 +97,10 @@ impl Gateway {
         let branch = Branch::current(self.session(key).await?).await?;
         let (row, live, agent) = (branch.row().await?, branch.live().await?, self.config().agent(key.agent()).clone());
         let setup = Setup::of(&live);
-        let (system, tools) =
-            if key.is_proxy() { (None, Vec::new()) } else { (setup.system(&agent), setup.declared(&agent, &live)) };
+        // The daemon's own tools go only into its own turns, which leave a setup or the name of a model.
+        let takes_turns = !key.is_proxy() && (setup != Setup::default() || row.model.is_some());
+        let tools = if takes_turns { setup.declared(&agent, &live) } else { Vec::new() };
+        let system = setup.system(&agent).filter(|_| !key.is_proxy());
         let model = self.model_of(key, &row, None).unwrap_or_default();
         let prepared =
             Prepared::as_it_is(&branch, &self.setting(key, model, fixed_tokens(system, &tools), None).await?).await?;

@@ -88,8 +88,8 @@ export function draft({ key, providers, instructions, markLosses, signal }, name
       ? { ...request, provider: result.provider ?? undefined, summary: result.account ?? "" }
       : request;
     const hadFocus = footer.contains(document.activeElement);
-    fill(report, figures({ ...result, durationMs }, losses), attemptList(result.attempts));
-    fill(body, prose(result.summary ?? "", unmarked, Infinity));
+    fill(report, figures({ ...result, durationMs }, losses));
+    fill(body, attemptList(result.attempts), prose(result.summary ?? "", unmarked, Infinity));
     fill(
       footer,
       actionButton("Mark its losses", () => markLosses(pane, shown), { class: "mark-losses" }),

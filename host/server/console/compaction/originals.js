@@ -12,6 +12,7 @@ import { drawEntry } from "../transcript/entry.js";
 import { Stretch } from "../transcript/stretch.js";
 
 const LISTED_LINES = 300;
+const LINE_CHARS = 300;
 
 /**
  * @param {Losses} losses
@@ -24,13 +25,19 @@ function lossList({ entries, lostNames, lines, names, whole }, reveal) {
     h("span", "muted", listed < total - kept ? ` ${which} ${listed} of ${count(total - kept)}` : ` ${listed}`);
   return [
     !whole && h("p", "muted", "The summary covers more than is examined here: only its newest entries are."),
-    h("h3", {}, "The user's lines that are not there word for word", tally(lost.length, lines, "the last")),
+    h("h2", {}, "The user's lines that are not there word for word", tally(lost.length, lines, "the last")),
     h(
       "div",
       "lost-lines",
-      ...lost.map(({ entryId, line }) => actionButton(line.slice(0, 400), () => reveal(entryId), { class: "plain" })),
+      ...lost.map(({ entryId, line }) =>
+        actionButton(
+          line.length > LINE_CHARS ? `${line.slice(0, LINE_CHARS).toWellFormed()}…` : line,
+          () => reveal(entryId),
+          { class: "plain" },
+        ),
+      ),
     ),
-    h("h3", {}, "Names that the user or the agent wrote, now gone", tally(lostNames.length, names, "the commonest")),
+    h("h2", {}, "Names that the user or the agent wrote, now gone", tally(lostNames.length, names, "the commonest")),
     h(
       "div",
       "lost-names",
@@ -108,7 +115,8 @@ export function originals(transcript, signal) {
     lost = new Map(losses?.entries.map(({ entryId, lines, names }) => [entryId, [...lines, ...names]]));
     legend.hidden = !losses;
     if (losses) fill(list, ...lossList(losses, reveal));
-    if (hasMoved) await open();
+    // The newest line that was lost says more than whatever happens to come last.
+    if (hasMoved) await open(losses?.entries.findLast(({ lines }) => lines.length > 0)?.entryId);
     else scroller.redraw();
   }
 

@@ -78,7 +78,6 @@ export async function compactionPage(root, params, signal) {
   refresh();
   onChange((change) => concerns(change, key) && refresh(), signal);
 
-  await source.show(entry.anchorId);
   const losses = await post(sessionPath(key, "losses"), { compactionId: id, sessionId }, signal);
   fill(report, figures(made, losses), attemptList(entry.tersely?.attempts ?? []));
   await source.show(entry.anchorId, losses);

@@ -47,8 +47,10 @@ export function coalesced(refresh) {
     running = true;
     while (wanted) {
       wanted = false;
+      const started = performance.now();
       await refresh()?.catch((error) => error.code === "unreachable" || report(error));
-      await pause(REFRESH_GAP_MS);
+      // A costly refresh of a busy session must leave the daemon time for its work.
+      await pause(Math.max(REFRESH_GAP_MS, performance.now() - started));
     }
     running = false;
   };

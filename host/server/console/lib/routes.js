@@ -8,8 +8,14 @@ import { queryString } from "./api.js";
  */
 export const link = (page, query = {}) => `#/${page}${queryString(query)}`;
 
-/** @param {Parameters<typeof link>} address */
-export const go = (...address) => location.assign(link(...address));
+/**
+ * Opens a page; afresh, if it is the one that is open.
+ * @param {Parameters<typeof link>} address
+ */
+export function go(...address) {
+  if (location.hash === link(...address)) dispatchEvent(new HashChangeEvent("hashchange"));
+  else location.assign(link(...address));
+}
 
 export function currentRoute() {
   const [, page = "", query] = /^#\/(\w*)(\?.*)?$/.exec(location.hash) ?? [];

@@ -42,13 +42,14 @@ export function marking(passages, className, fold = (text) => text) {
  * Code spans and bold. Links stay text: a conversation must not steer the reader anywhere.
  * @param {string} text
  * @param {Marker} mark
+ * @returns {(Node | string)[]}
  */
 export function inline(text, mark = unmarked) {
   return text.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*)/).flatMap((piece, at) => {
     if (at % 2 === 0) return mark(piece);
     return piece.startsWith("`")
       ? h("code", {}, ...mark(piece.slice(1, -1)))
-      : h("strong", {}, ...mark(piece.slice(2, -2)));
+      : h("strong", {}, ...inline(piece.slice(2, -2), mark));
   });
 }
 
@@ -69,17 +70,10 @@ function markdown(text, mark) {
     } else if (isFence) code = [];
     else if (code) code.push(line);
     else if (line.trim()) {
-      const [, heading, bullet, rest] = /^(#{1,6} )?( *[-*] )?([^]*)/.exec(line) ?? [];
-      const kind = heading
-        ? "heading"
-        : bullet
-          ? bullet.length > 2
-            ? "item nested"
-            : "item"
-          : /^ {2}/.test(line)
-            ? "indented"
-            : "";
-      blocks.push(h("p", `${kind}${isSpaced ? " spaced" : ""}`, ...inline(rest.replace(/^ {2}/, ""), mark)));
+      const [, quote, heading, bullet, indent, rest] = /^(> ?)?(?:(#{1,6} )|( *[-*] )|( {2}))?([^]*)/.exec(line) ?? [];
+      const traits = { quote, heading, item: bullet, nested: bullet?.length > 2, indented: indent, spaced: isSpaced };
+      const classes = Object.entries(traits).flatMap(([trait, isSo]) => (isSo ? trait : []));
+      blocks.push(h("p", classes.join(" "), ...inline(rest, mark)));
     }
     isSpaced = !line?.trim();
   }

@@ -11,10 +11,10 @@ const drafts = new Map();
 /**
  * @param {string} key
  * @param {HTMLElement} reply
- * @param {() => Promise<void>} showLatest
+ * @param {{ showLatest: () => Promise<void>, catchUp: () => Promise<void> }} transcript
  * @param {AbortSignal} signal
  */
-export function composer(key, reply, showLatest, signal) {
+export function composer(key, reply, transcript, signal) {
   const field = h("textarea", { rows: 1, "aria-label": "Message", placeholder: "Message this session, or /status" });
   const stop = actionButton("Stop", () => post(sessionPath(key, "abort")), { hidden: true });
   const submit = h("button", "primary", "Send");
@@ -38,7 +38,7 @@ export function composer(key, reply, showLatest, signal) {
     if (message !== last.message)
       last = { message, idempotencyKey: crypto.getRandomValues(new Uint32Array(3)).join("-") };
     const response = await send("POST", sessionPath(key, "turns"), { body: { ...last, stream: true }, signal });
-    await showLatest();
+    await transcript.showLatest();
     for await (const { name, data } of serverEvents(response)) {
       if (name === "text") streamed.append(data.text);
       else if (name === "error") throw new ApiError(data.error);
@@ -61,6 +61,7 @@ export function composer(key, reply, showLatest, signal) {
     try {
       const done = await turn(message);
       last.message = "";
+      await transcript.catchUp();
       // The answer to a command is not stored, so it is shown here.
       const isCommand = message.startsWith("/") && done.reply;
       fill(reply, isCommand && h("div", { class: "answer verbatim", role: "status" }, ...inline(done.reply)));

@@ -18,6 +18,14 @@ export const KINDS = {
   toolResult: "Tool results",
 };
 
+/** @type {Record<string, string>} */
+const SOURCES = {
+  config: "from the configuration",
+  server: "from the model's server",
+  learned: "learnt from an overflow",
+  catalogue: "from the catalogue",
+};
+
 /** @param {string} title @param {import("../lib/dom.js").Child[]} children */
 const section = (title, ...children) => h("section", { "aria-label": title }, h("h2", {}, title), ...children);
 
@@ -48,7 +56,9 @@ function windowNow({ detail, window: now }) {
     h(
       "p",
       "muted small",
-      window ? `Window size from: ${windowSource}.` : "The window's size is unknown, so there is no threshold.",
+      window
+        ? `The window's size is ${SOURCES[windowSource]}.`
+        : "The window's size is unknown, so there is no threshold.",
     ),
   );
 }

@@ -59,6 +59,10 @@ function heading({ key, detail }) {
   ];
 }
 
+/** @param {SessionDetail} [detail] */
+const compactionsIn = (detail) =>
+  [detail?.session.sessionId, detail?.session.compactionCount, detail?.compactionId].join();
+
 /** @type {Page} */
 export async function sessionPage(root, params, signal) {
   const key = params.get("key") ?? "";
@@ -98,25 +102,30 @@ export async function sessionPage(root, params, signal) {
     panel?.restyle?.();
   }
 
-  let isUnseen = true;
+  /** @param {string} part @param {import("../lib/api.js").Query} [query] */
+  const read = (part, query) => get(sessionPath(key, part), query, signal);
+
+  /** Checkpoints come with their summaries, so they are read only when they have changed. */
+  async function readDetail() {
+    const detail = await get(sessionPath(key), {}, signal);
+    return { detail, ...(compactionsIn(detail) === compactionsIn(state.detail) ? {} : await read("checkpoints")) };
+  }
+
+  /** The last turn that this page has marked as read. @type {number | undefined} */
+  let seen;
   const refresh = coalesced(async () => {
-    /** @param {string} part @param {import("../lib/api.js").Query} [query] */
-    const read = (part, query) => get(sessionPath(key, part), query, signal);
-    await Promise.all(
-      [
-        get(sessionPath(key), {}, signal).then((detail) => ({ detail })),
-        read("window", { limit: 0 }).then((window) => ({ window })),
-        read("timeline").then((timeline) => ({ timeline })),
-        read("checkpoints"),
-        read("branches"),
-      ].map(async (part) => {
-        Object.assign(state, await part);
-        draw();
-      }),
-    );
-    const { unread, lastReadAt } = state.detail?.session ?? {};
-    if (isUnseen && (unread || !lastReadAt)) await patch(key, { unread: false });
-    isUnseen &&= !unread && !!lastReadAt;
+    const parts = [
+      readDetail(),
+      read("window", { limit: 0 }).then((window) => ({ window })),
+      read("timeline").then((timeline) => ({ timeline })),
+      read("branches"),
+    ];
+    await Promise.all(parts.map((part) => part.then((fresh) => Object.assign(state, fresh)).then(draw)));
+    // New turns are read as they come, but a mark that is made meanwhile stays.
+    const { markedUnreadAt, lastReadAt = 0, lastActivityAt = 0 } = state.detail?.session ?? {};
+    const isUnread = markedUnreadAt ? seen === undefined : lastReadAt < lastActivityAt && seen !== lastActivityAt;
+    seen = lastActivityAt;
+    if (isUnread) await patch(key, { unread: false });
   });
 
   root.classList.add("session");
@@ -127,7 +136,6 @@ export async function sessionPage(root, params, signal) {
   onChange((change) => {
     if (!concerns(change, key)) return;
     if (change.type === "session.deleted") return [notify("That session has been deleted."), go("")];
-    isUnseen ||= change.type === "session.changed" && change.appended > 0;
     refreshPanel();
     refresh();
   }, signal);

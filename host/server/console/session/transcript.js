@@ -40,7 +40,7 @@ export function transcript(state, params, signal) {
     const entryId = entry.id;
     const actions = [
       actionButton("Pin", () => pin(key, entryId, !state.detail?.pins.includes(entryId)), { class: "pin" }),
-      ...(isProxied(key) ? [] : [actionButton("Branch from here", () => continueFrom(key, entryId).then(showLatest))]),
+      ...(isProxied(key) ? [] : [actionButton("Branch from here", () => continueFrom(key, entryId))]),
       actionButton("Fork", () => openFork(post(sessionPath(key, "fork"), { entryId }))),
     ];
     return decorate(drawEntry(entry, { key, sessionId }, unmarked, actions), entry);
@@ -85,7 +85,7 @@ export function transcript(state, params, signal) {
     if (added?.some(({ message }) => message?.role === "assistant")) chat?.settle();
   }
 
-  const chat = isProxied(key) ? null : composer(key, reply, showLatest, signal);
+  const chat = isProxied(key) ? null : composer(key, reply, { showLatest, catchUp }, signal);
   const foot =
     chat?.element ??
     h("p", "composer muted", "This session's client holds its history. Fork it from any entry to chat here.");

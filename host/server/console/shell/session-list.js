@@ -5,45 +5,52 @@ import { get } from "../lib/api.js";
 import { bar, h, refill } from "../lib/dom.js";
 import { age, percent, short, titleOf } from "../lib/format.js";
 import { coalesced, isGap, onChange } from "../lib/live.js";
-import { actionButton } from "../lib/notices.js";
 import { currentRoute, link } from "../lib/routes.js";
 
 const PAGE = 100;
 const AGE_TICK_MS = 60_000;
 
+/**
+ * Marking a session read changes its row too, but should not move it from under the pointer.
+ * @param {Session} session
+ */
+const changedAt = ({ updatedAt, lastReadAt = 0, lastActivityAt }) =>
+  updatedAt - lastReadAt < 100 ? (lastActivityAt ?? updatedAt) : updatedAt;
+
 /** @param {Session} a @param {Session} b */
-const inListOrder = (a, b) => (b.pinnedAt ?? 0) - (a.pinnedAt ?? 0) || b.updatedAt - a.updatedAt;
+const inListOrder = (a, b) => (b.pinnedAt ?? 0) - (a.pinnedAt ?? 0) || changedAt(b) - changedAt(a);
 
 /**
  * @param {Session} session
  * @param {Status | undefined} defaults for a session that has not called a model yet
  */
 function row(session, defaults) {
-  const { key, contextTokens: tokens = 0 } = session;
+  const { key, contextTokens: tokens } = session;
   const window = session.contextWindow ?? defaults?.window;
+  const model = [session.modelProvider, session.model].filter(Boolean).join("/");
   const isCurrent = currentRoute().params.get("key") === key;
+  const use =
+    tokens == null
+      ? []
+      : window
+        ? [bar([[tokens > window ? "over" : "used", tokens]], window), percent(tokens, window)]
+        : [`${short(tokens)} tokens`];
+  const dot = session.unread && h("span", { class: "dot", role: "img", "aria-label": "Unread" });
   return h(
     "a",
     {
       href: link("session", { key }),
-      class: session.unread ? "unread" : null,
+      class: session.unread && "unread",
       "aria-current": isCurrent && "page",
       title: key,
     },
     h(
       "span",
-      "name",
-      session.unread && h("span", { class: "dot", role: "img", "aria-label": "Unread" }),
-      titleOf(session),
+      "line",
+      h("span", "name", dot, titleOf(session)),
+      h("span", "when", session.pinned ? "Pinned" : age(changedAt(session))),
     ),
-    h("span", "when", session.pinned ? "Pinned" : age(session.updatedAt)),
-    h("span", "model", session.model ?? defaults?.model ?? session.kind),
-    h(
-      "span",
-      "use",
-      !!window && bar([[tokens > window ? "over" : "used", tokens]], window),
-      window ? percent(tokens, window) : short(tokens),
-    ),
+    h("span", "line", h("span", "model", model || (defaults?.model ?? "No model")), h("span", "use", ...use)),
   );
 }
 
@@ -57,18 +64,25 @@ export function sessionList() {
   /** Changes that come while the list is being read may be newer than it. @type {(() => void)[] | null} */
   let toReplay = null;
 
-  const more = actionButton("Show more", () => ((limit += PAGE), load()), { class: "plain" });
+  function showMore() {
+    limit += PAGE;
+    load();
+  }
 
   const draw = coalesced(() => {
     const shown = [...sessions.values()].filter((session) => session.archived === archived).sort(inListOrder);
     shown.slice(limit).forEach(({ key }) => (hasMore = sessions.delete(key)));
-    const none = h("p", "empty", archived ? "Nothing is archived." : "No sessions yet.");
+    const start = h("a", { href: link("start") }, "Connect an agent or import a file");
+    const none = archived
+      ? h("p", "empty", "Nothing is archived.")
+      : h("p", "empty", "No sessions yet.", h("br"), start);
+    const more = hasMore && h("button", { type: "button", class: "plain", click: showMore }, "Show more");
     refill(
       element,
       ...shown.slice(0, limit).map((session) => row(session, defaults)),
       defaults && !shown.length && none,
+      more,
     );
-    if (hasMore) element.append(more);
   });
 
   const load = coalesced(async () => {

@@ -91,7 +91,7 @@ export function drawMessage(message, mark) {
   if (["User", "Extension"].includes(speakerOf(message))) return draw();
 
   const text = blocks.map((block) => block.text ?? `[${block.type}]`).join("\n");
-  const size = h("span", "size", plural(text.trim().split("\n").length, "line"));
+  const size = h("span", "size", text.trim() ? plural(text.trim().split("\n").length, "line") : "empty");
   const outcome = role === "toolResult" && h("span", "tool", isError ? "Failed" : "Result");
   return [fold(`fold result${isError ? " failed" : ""}`, [outcome, h("span", "gist", gist(text)), size], draw)];
 }
