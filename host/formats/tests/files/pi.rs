@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use tersely_formats::files::{self, Format, PiReader, ReadError, Reading};
+use tersely_formats::files::{self, Format, PiReader, ReadError};
 use tersely_transcript::{Entry, View};
 
 use crate::{branch, jsonl, messages, originals, read, seeded, warned_lines, written};
