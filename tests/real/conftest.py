@@ -49,14 +49,14 @@ def small_model():
 
 
 @pytest.fixture(scope="session")
-def llama(small_model):
+def llama(small_model, tmp_path_factory):
     """The address of llama.cpp's server, with a window of 4,096 tokens."""
     server = CACHE / "llama/bin/llama-server"
     if not server.exists():
         create = ["create", "-y", "-p", CACHE / "llama", "-c", "conda-forge", "llama.cpp=*=cpu*"]
         subprocess.run([program("micromamba"), *create], check=True)
     # Nearly twice as fast.
-    model = small_model.with_suffix(".q8.gguf")
+    model = tmp_path_factory.mktemp("model") / "small.gguf"
     subprocess.run(
         [server.with_name("llama-quantize"), small_model, model, "Q8_0", "1"], check=True, capture_output=True
     )
