@@ -267,6 +267,21 @@ def test_w9_install_grants_only_what_it_is_told_and_list_shows_it(tersely, guest
     assert (text or "").strip("{} \n") in (tersely.home / "config.json5").read_text()
 
 
+def test_w9_a_file_with_an_installed_id_gets_its_grants_only_when_told(tersely, unruly, guests, tmp_path, sample):
+    other, installed = tmp_path / "other.wasm", unruly.read_bytes()
+    other.write_bytes(installed.replace(b"An unruly summary", b"A namesake's text"))
+    tersely.configure(plugins({"provider": {"say": "Configured."}}, allow=["model", "history"]))
+    done = tersely.run("compact", sample, "--provider", other)
+    assert "A namesake's text" in done.stdout and "not the installed `unruly`" in done.stderr
+    assert tersely.json("plugin", "inspect", other)["allow"] == []
+
+    assert "--allow model,history" in tersely.fails("plugin", "install", other, "--allow", "model")
+    assert unruly.read_bytes() == installed
+    tersely.run("plugin", "install", guests / "unruly.wasm")
+    tersely.run("plugin", "install", other, "--allow", "model,history")
+    assert "Configured." in tersely.run("compact", sample, "--provider", other).stdout
+
+
 def test_a_refused_install_changes_nothing(tersely, unruly, guests, tmp_path):
     junk, example = tmp_path / "junk.wasm", guests / "todo-list.wasm"
     junk.write_bytes(unruly.read_bytes()[:1000])

@@ -87,7 +87,8 @@ pub struct Bound {
 }
 
 impl Bound {
-    pub(crate) fn new(plugin: Arc<Plugin>, scope: Scope) -> Self {
+    pub(crate) fn new(plugin: Arc<Plugin>, mut scope: Scope) -> Self {
+        scope.state.take_if(|_| plugin.is_namesake());
         Self { plugin, written: Mutex::new((scope, Effects::default())) }
     }
 
@@ -105,6 +106,7 @@ impl Bound {
         if let Some(state) = &effects.state {
             scope.state = Some(state.clone());
         }
+        effects.state.take_if(|_| self.plugin.is_namesake());
         std::mem::take(effects)
     }
 

@@ -112,7 +112,7 @@ impl CallFault {
             Self::Declined(_) => (AttemptOutcome::Declined, "declined", None),
             Self::Failed(_) => (AttemptOutcome::Failed, "failed", None),
             Self::Trapped(_) => {
-                (AttemptOutcome::Crashed, "crashed", Some(format!("`tersely plugin test {id}` may reproduce it")))
+                (AttemptOutcome::Crashed, "crashed", Some("`tersely plugin test` may reproduce it".into()))
             }
             Self::Limit { key, .. } => (
                 AttemptOutcome::Crashed,

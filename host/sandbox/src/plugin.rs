@@ -41,20 +41,23 @@ impl Sandbox {
             other => failed(LoadFault::Start(format!("{other}{}", trace.log.last_words()))),
         })?;
         let settings = Arc::new(settings.of(&manifest.id));
-        let (cache, exports) = (self.cache.clone(), code.exports());
-        let loaded = Loaded { source, manifest, exports, cache, code: code.into(), activity: Mutex::default() };
-        Ok(Arc::new(Plugin { loaded: Arc::new(loaded), settings }))
+        let (cache, exports, key) = (self.cache.clone(), code.exports(), code.compiled.key.clone());
+        let loaded = Loaded { source, key, manifest, exports, cache, code: code.into(), activity: Mutex::default() };
+        Ok(Arc::new(Plugin { loaded: Arc::new(loaded), settings, is_namesake: false }))
     }
 }
 
 pub struct Plugin {
     loaded: Arc<Loaded>,
     settings: Arc<PluginSettings>,
+    is_namesake: bool,
 }
 
 /// What outlasts a change of settings.
 struct Loaded {
     source: Source,
+    /// A hash of the component.
+    key: String,
     manifest: Manifest,
     exports: Vec<Export>,
     cache: Cache,
@@ -85,7 +88,22 @@ impl Plugin {
 
     /// The same code under other settings.
     pub fn with_settings(&self, settings: PluginSettings) -> Arc<Self> {
-        Arc::new(Self { loaded: self.loaded.clone(), settings: Arc::new(settings) })
+        Arc::new(Self { loaded: self.loaded.clone(), settings: Arc::new(settings), ..*self })
+    }
+
+    pub fn has_code_of(&self, other: &Self) -> bool {
+        self.loaded.key == other.loaded.key
+    }
+
+    /// For a file that states another plugin's id: under that plugin's limits, without its grants, `config` or state.
+    pub(crate) fn as_namesake(&self) -> Arc<Self> {
+        let PluginSettings { allow, config, .. } = PluginSettings::default();
+        let settings = Arc::new(PluginSettings { allow, config, ..self.settings().clone() });
+        Arc::new(Self { loaded: self.loaded.clone(), settings, is_namesake: true })
+    }
+
+    pub(crate) fn is_namesake(&self) -> bool {
+        self.is_namesake
     }
 
     pub fn bind(self: &Arc<Self>, scope: Scope) -> Bound {
@@ -110,7 +128,8 @@ impl Plugin {
         effects: Effects,
         function: F,
     ) -> Result<(F::Answer, Effects), Failure> {
-        let context = Context::new(self.id(), self.settings.clone(), scope, effects);
+        let mut context = Context::new(self.id(), self.settings.clone(), scope, effects);
+        context.is_namesake = self.is_namesake;
         let (trace, code) = (context.trace.clone(), self.code().await?);
         let started = Instant::now();
         let result = call(code, context, function).await;
@@ -121,12 +140,12 @@ impl Plugin {
 
     /// Compiles again if something wrote into the cache file that the code is mapped from.
     async fn code(&self) -> Result<Arc<Code>, PluginError> {
-        let Loaded { source, cache, code, .. } = &*self.loaded;
+        let Loaded { source, key, cache, code, .. } = &*self.loaded;
         let mut code = code.lock().await;
         if !code.compiled.is_intact() {
             let failed = |fault| PluginError::Load { from: source.clone(), fault };
             let again = Code::load(cache, source).await.map_err(failed)?;
-            if again.compiled.key != code.compiled.key {
+            if again.compiled.key != *key {
                 return Err(failed(LoadFault::Unreadable("both it and its compiled copy have changed".into())));
             }
             *code = Arc::new(again);

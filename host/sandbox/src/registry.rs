@@ -1,6 +1,7 @@
 //! The plugins that are installed, kept up to date with their files and the configuration.
 //!
 //! Readers never wait for a load. A file that stops loading leaves its last good version running.
+//! Any component can state any id, so an id has one holder, and only that gets its grants, `config` and state.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +30,17 @@ struct State {
     /// Loaded when first asked for as a provider: bundled plugins, and files named by path.
     on_demand: IndexMap<Source, Arc<Slot>>,
     faults: Vec<PluginError>,
+}
+
+impl State {
+    /// A file named by path, as it may run.
+    fn admit(&self, plugin: Arc<Plugin>) -> Arc<Plugin> {
+        let holders: Vec<_> = self.installed.iter().filter(|slot| slot.id() == plugin.id()).collect();
+        let is_held = !holders.is_empty() || BUNDLED.iter().any(|&(id, _)| id == plugin.id());
+        let is_holder = plugin.source().path().is_none()
+            || holders.iter().any(|slot| slot.usable().is_ok_and(|holder| holder.has_code_of(&plugin)));
+        if is_held && !is_holder { plugin.as_namesake() } else { plugin }
+    }
 }
 
 impl Registry {
@@ -75,8 +87,11 @@ impl Registry {
             let known = before.iter().find(|slot| slot.source == source && slot.listed_as == listed_as);
             let slot = known.cloned().unwrap_or_else(|| Slot::new(source, listed_as));
             slot.refresh(&self.sandbox, settings).await;
-            slot.yield_to(&slots);
             slots.push(slot);
+        }
+        slots.sort_by_key(|slot| !slot.is_named_for_its_id());
+        for (at, slot) in slots.iter().enumerate() {
+            slot.yield_to(&slots[..at]);
         }
         slots.sort_by_cached_key(|slot| {
             let id = slot.id();
@@ -138,8 +153,11 @@ impl Registry {
         let mut state = self.state.lock();
         // The configuration may have changed during the load.
         slot.configure(&state.settings);
-        let plugin = slot.usable()?;
-        state.on_demand.insert(source, slot);
+        let plugin = state.admit(slot.usable()?);
+        let (id, is_new) = (plugin.id(), state.on_demand.insert(source, slot).is_none());
+        if is_new && *plugin.settings() != state.settings.of(id) {
+            tracing::warn!("{name} is not the installed `{id}`, so it runs without that plugin's grants and `config`");
+        }
         Ok(plugin)
     }
 
@@ -171,13 +189,14 @@ impl Registry {
 
     pub fn reports(&self) -> Vec<PluginReport> {
         let state = self.state.lock();
-        let report = |slot: &Arc<Slot>| {
+        let report = |(slot, plugin): (&Arc<Slot>, Result<Arc<Plugin>, _>)| {
             let id = slot.id();
             let unloaded = |_| PluginReport::new(id.clone(), &slot.source, &state.settings.of(&id));
             let fault = slot.fault().map(|fault| Failure::from(fault).into());
-            PluginReport { fault, ..slot.usable().map_or_else(unloaded, |plugin| plugin.report()) }
+            PluginReport { fault, ..plugin.map_or_else(unloaded, |plugin| plugin.report()) }
         };
-        state.on_demand.values().chain(&state.installed).map(report).collect()
+        let on_demand = state.on_demand.values().map(|slot| (slot, slot.usable().map(|plugin| state.admit(plugin))));
+        on_demand.chain(state.installed.iter().map(|slot| (slot, slot.usable()))).map(report).collect()
     }
 }
 

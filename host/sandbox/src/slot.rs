@@ -1,5 +1,6 @@
 //! One source's place in the registry: its last good version, and what is wrong with its present one.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -77,6 +78,11 @@ impl Slot {
         *tried = Some(stamp);
         let mut state = self.state.lock();
         state.fault = loaded.map(|plugin| state.plugin = Some(plugin)).err();
+    }
+
+    /// Whether the configuration or the file's own name says that this is the plugin of its id.
+    pub fn is_named_for_its_id(&self) -> bool {
+        self.listed_as.is_some() || self.source.path().and_then(Path::file_stem).is_some_and(|stem| *stem == *self.id())
     }
 
     /// Stands down for as long as a bundled plugin, or one of these, has the same id.

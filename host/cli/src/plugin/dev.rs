@@ -10,9 +10,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use tersely_formats::files;
 use tersely_gateway::config::Config;
-use tersely_gateway::{
-    CompactOptions, CompactionResult, ContextOptions, Gateway, HistoryQuery, Home, Role, SessionKey,
-};
+use tersely_gateway::{Gateway, HistoryQuery, Home, Role, SessionKey};
 use tersely_sandbox::{Export, Grant, Source};
 use tersely_transcript::{Attempt, Body, Entry};
 
@@ -71,18 +69,7 @@ async fn try_once(args: &Args, home: &Home, originals: Vec<Entry>) -> Result<()>
     }
     let (gateway, key) = (Gateway::open(home.clone(), config, Role::Scratch).await?, SessionKey::parse("file")?);
     gateway.append_entries(&key, originals).await?;
-    let result = match args.budget {
-        None => gateway.compact(&key, CompactOptions::default()).await,
-        budget => {
-            let context = gateway.context(&key, ContextOptions { budget, ..ContextOptions::default() }).await;
-            context.map(|context| {
-                let mut result = context.compaction.unwrap_or_else(|| CompactionResult::not_needed(context.tokens));
-                // The kept messages may have been trimmed as well.
-                result.tokens_after = context.tokens;
-                result
-            })
-        }
-    };
+    let result = compact::compact(&gateway, &key, args.budget).await;
 
     if let Ok(result) = &result {
         let account = result.account.as_ref().map(|text| format!("{}\n\n", text.trim_end()));
@@ -100,7 +87,7 @@ async fn try_once(args: &Args, home: &Home, originals: Vec<Entry>) -> Result<()>
         .filter(|report| report.path.as_ref() == Some(&file))
         .try_for_each(print_activity)?;
     gateway.shutdown().await;
-    Ok(result.map(drop)?)
+    result.map(drop)
 }
 
 /// The plugin's messages and state, which come at the end of the session.

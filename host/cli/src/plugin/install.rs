@@ -52,8 +52,8 @@ pub async fn install(args: &Args, home: &Home) -> Result<()> {
     let Manifest { id, version, needs, .. } = plugin.manifest();
 
     // An update takes the old file's place, whatever that is called.
-    let holder = synced(&settings, home).await.find(id).await.ok().map(|old| old.source().clone());
-    let place = match &holder {
+    let holder = synced(&settings, home).await.find(id).await.ok();
+    let place = match holder.as_ref().map(|old| old.source()) {
         None => dir.join(id).with_extension("wasm"),
         Some(Source::File(old)) if plugin.settings().path.is_none() => old.clone(),
         Some(other) => return Err(refuse(LoadFault::Duplicate { id: id.clone(), by: other.clone() })),
@@ -63,6 +63,12 @@ pub async fn install(args: &Args, home: &Home) -> Result<()> {
     }
 
     let mut allow = plugin.settings().allow.clone();
+    // Any file can state the id, so one that takes another's place gets no grant unasked.
+    let replaces = holder.as_ref().is_some_and(|old| !old.has_code_of(&plugin));
+    if replaces && !args.path.is_dir() && allow.iter().any(|grant| !args.allow.contains(grant)) {
+        let problem = format!("{from} would replace the installed `{id}` and get its grants: {}", joined(&allow));
+        return Err(hinted(problem, format!("if it is an update that you trust, add {}", allow_option(&allow))));
+    }
     let had = allow.len();
     for grant in &args.allow {
         if !allow.contains(grant) {
@@ -78,9 +84,9 @@ pub async fn install(args: &Args, home: &Home) -> Result<()> {
     let verb = if holder.is_some() { "Updated" } else { "Installed" };
     print(format!("{verb} {id} {version} ({})", Export::list(plugin.exports())))?;
     print(format!("  file     {}\n  sha256   {checksum}\n  granted  {}", place.display(), joined(&allow)))?;
-    let missing: Vec<_> = needs.iter().filter(|grant| !allow.contains(grant)).map(Grant::to_string).collect();
+    let missing: Vec<_> = needs.iter().filter(|grant| !allow.contains(grant)).cloned().collect();
     if !missing.is_empty() {
-        warn(format!("it asks for more\nhint: if you trust it, install it again with `--allow {}`", missing.join(",")));
+        warn(format!("it asks for more\nhint: if you trust it, install it again with {}", allow_option(&missing)));
     }
     if !plugin.settings().enabled {
         warn(explained(PluginError::Disabled { id: id.clone() }));
@@ -116,6 +122,10 @@ pub async fn remove(id: &str, home: &Home) -> Result<()> {
     }
     tell_daemon(home).await;
     print(format!("Removed {id}"))
+}
+
+fn allow_option(grants: &[Grant]) -> String {
+    format!("`--allow {}`", joined(grants).replace(' ', ""))
 }
 
 /// The plugins' folder, held against another install, which would overwrite this one's grants.

@@ -71,12 +71,18 @@ impl Target {
     }
 
     /// A name that could be either is the file or folder, if there is one.
+    ///
+    /// A project gets the settings under its id, as its build has run unconfined anyway. A file must hold the id.
     async fn load(&self, home: &Home) -> Result<Arc<Plugin>> {
         let settings = Config::load(home)?.plugins;
-        if !self.may_be_id() || Path::new(&self.plugin).exists() {
-            return load(component(Path::new(&self.plugin))?, &settings, home).await.map_err(explained);
+        let path = Path::new(&self.plugin);
+        if path.is_dir() {
+            return load(component(path)?, &settings, home).await.map_err(explained);
         }
-        synced(&settings, home).await.find(&self.plugin).await.map_err(|error| match error {
+        let is_file = !self.may_be_id() || path.exists();
+        let name = if is_file { std::path::absolute(path)?.display().to_string() } else { self.plugin.clone() };
+        let _working = spinner("Compiling");
+        synced(&settings, home).await.find(&name).await.map_err(|error| match error {
             PluginError::Unknown { id, .. } => not_installed(&id),
             other => explained(other),
         })

@@ -38,6 +38,8 @@ pub(crate) struct Context {
     pub effects: Effects,
     pub memory: MemoryLimit,
     pub trace: Trace,
+    /// The id's entry is another file's, so no grant added there would help.
+    pub is_namesake: bool,
     id: String,
     scope: Scope,
     caller: Handle,
@@ -62,6 +64,7 @@ impl Context {
             effects: Effects { workspace: scope.workspace.clone(), ..effects },
             memory: MemoryLimit::new(&settings),
             trace: Trace { log, model_tokens: Arc::default() },
+            is_namesake: false,
             id: id.into(),
             caller: Handle::current(),
             settings,
@@ -76,7 +79,13 @@ impl Context {
     }
 
     fn lacks(&self, grant: &Grant) -> Error {
-        self.deny(format!("it has no `{grant}` grant; add \"{grant}\" to `plugins.entries.{}.allow`", self.id))
+        let id = &self.id;
+        let remedy = if self.is_namesake {
+            format!("it is not the installed `{id}`, so install it with `--allow {grant}`, or use `tersely plugin dev`")
+        } else {
+            format!("add \"{grant}\" to `plugins.entries.{id}.allow`")
+        };
+        self.deny(format!("it has no `{grant}` grant; {remedy}"))
     }
 
     fn too_large(&self, what: &str) -> Error {

@@ -107,6 +107,46 @@ async fn new_settings_apply_without_a_reload_by_id_and_by_path() {
 }
 
 #[tokio::test]
+async fn w9_a_file_that_states_an_installed_id_gets_none_of_its_grants_config_or_state() {
+    let home = Home::new();
+    home.write("plugins/unruly.wasm", patched("unruly", &[]));
+    home.write("other.wasm", patched("unruly", &[("An unruly summary", "A namesake's text")]));
+    let other = home.dir.path().join("other.wasm").display().to_string();
+    let entry = json!({"allow": ["model"], "config": {"provider": "count"}});
+    home.sync(json!({ "unruly": entry })).await;
+    assert_has(home.summary(&other).await, &["A namesake's text"]);
+    let allowed: Vec<_> = home.registry.reports().iter().map(|report| report.allow.len()).collect();
+    assert_eq!(allowed, [0, 0, 1]);
+
+    let namesake = home.registry.provider(&other).await.unwrap();
+    let acting = |act| {
+        let settings = serde_json::from_value(json!({"config": {"provider": act}})).unwrap();
+        namesake.with_settings(settings).bind(Scope { state: Some(json!(41)), ..Scope::default() })
+    };
+    let counting = acting(json!("count"));
+    assert_eq!(counting.summarize(&brief()).await.unwrap().text, "count 1");
+    assert_eq!(counting.take_effects().state, None);
+    let denied = acting(json!({"complete": "Hello."})).summarize(&brief()).await.unwrap_err();
+    assert_has(denied.message, &["not the installed `unruly`", "--allow model"]);
+
+    home.write("plugins/unruly.wasm", "half a download");
+    home.sync(json!({ "unruly": entry })).await;
+    assert_has(home.summary(&other).await, &["A namesake's text"]);
+
+    home.sync(json!({"unruly": {"path": other, "config": entry["config"]}})).await;
+    assert_eq!(home.summary(&other).await, "count 1");
+}
+
+#[tokio::test]
+async fn w9_a_file_that_sorts_first_does_not_take_an_installed_id() {
+    let home = Home::new();
+    home.write("plugins/unruly.wasm", patched("unruly", &[]));
+    home.write("plugins/a.wasm", patched("unruly", &[("An unruly summary", "A namesake's text")]));
+    assert_has(&home.sync(json!({})).await[0], &["a.wasm: its id `unruly` is taken by"]);
+    assert_has(home.summary("unruly").await, &["An unruly summary"]);
+}
+
+#[tokio::test]
 async fn a_provider_that_cannot_be_used_says_why() {
     let home = Home::new();
     home.write("plugins/unruly.wasm", patched("unruly", &[]));
