@@ -87,7 +87,8 @@ def test_a_folder_that_is_not_one_plugin_is_explained(tersely, tmp_path):
         ("plugin.py", "import tersely_sdk\ntersely_sdk.settings()", "only during a call"),
         ("plugin.js", "\nexport default {", "plugin.js:2"),
         ("plugin.js", "export default 1", "definePlugin"),
-        ("plugin.js", "export default { id: 'a', summarise() {} }", "defines no provider"),
+        ("plugin.js", "export default { id: 'a', summarise() {} }", "name it `summarize`"),
+        ("plugin.js", "export default { id: 'a' }", "defines no provider"),
         ("plugin.c", "int main() {}", "defines no provider"),
     ],
 )

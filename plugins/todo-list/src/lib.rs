@@ -20,6 +20,8 @@ struct TodoList {
     items: Vec<Item>,
     /// When the list last changed. The hook sees old entries, which must not undo newer ones.
     as_of: String,
+    /// Whether an event brought that change. Entries that were stored together share a timestamp.
+    from_event: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,13 +56,14 @@ impl Item {
 }
 
 impl TodoList {
-    fn follow(entries: &[Entry]) -> Result<()> {
+    fn follow(entries: &[Entry], from_event: bool) -> Result<()> {
         let mut list: Self = tersely_sdk::state()?.unwrap_or_default();
-        let since = list.as_of.clone();
+        let (since, wins_a_tie) = (list.as_of.clone(), from_event || !list.from_event);
+        list.from_event = from_event;
         // A check box in a tool's output is someone else's.
         let own = entries.iter().filter(|entry| matches!(entry.origin, Origin::Person | Origin::Model));
         let mut changed = false;
-        for entry in own.filter(|entry| entry.timestamp >= since) {
+        for entry in own.filter(|entry| entry.timestamp > since || (wins_a_tie && entry.timestamp == since)) {
             changed |= list.apply(entry);
         }
         if changed { tersely_sdk::set_state(&list) } else { Ok(()) }
@@ -100,7 +103,9 @@ impl TodoList {
 impl Extension for TodoList {
     fn on_event(_: Session, event: Event) -> Result<Vec<CustomMessage>> {
         match event {
-            Event::BeforePromptBuild(entries) | Event::TurnEnd(entries) => Self::follow(&entries).map(|()| Vec::new()),
+            Event::BeforePromptBuild(entries) | Event::TurnEnd(entries) => {
+                Self::follow(&entries, true).map(|()| Vec::new())
+            }
             Event::AfterCompaction(_) => Ok(tersely_sdk::state::<Self>()?.iter().filter_map(Self::reminder).collect()),
             Event::SessionStart | Event::BeforeReset(_) => Ok(Vec::new()),
         }
@@ -109,7 +114,7 @@ impl Extension for TodoList {
 
 impl Hook for TodoList {
     fn session_before_compact(plan: Plan) -> Result<Decision> {
-        Self::follow(&plan.entries)?;
+        Self::follow(&plan.entries, false)?;
         Ok(Decision::proceed())
     }
 }
@@ -158,6 +163,16 @@ mod tests {
         turn(vec![first.clone(), at("2026-05-01T11:00:00Z", "- [x] parse")]);
         TodoList::session_before_compact(plan([first])).unwrap();
         assert_eq!(restored(), ["- [x] parse", "- [ ] print"]);
+    }
+
+    #[test]
+    fn of_entries_with_one_timestamp_the_later_wins() {
+        for old in ["- [ ] parse\n- [ ] print\n- [ ] ship", "- [x] parse"] {
+            TodoList::session_before_compact(plan([assistant(old)])).unwrap();
+        }
+        turn(vec![assistant("- [x] print")]);
+        TodoList::session_before_compact(plan([assistant("- [ ] print")])).unwrap();
+        assert_eq!(restored(), ["- [x] parse", "- [x] print", "- [ ] ship"]);
     }
 
     #[test]

@@ -16,12 +16,25 @@ const EVENTS = /** @type {const} */ ({
   "before-reset": "onBeforeReset",
 });
 
+const HANDLERS = ["summarize", "beforeCompact", ...Object.values(EVENTS)];
+
+/**
+ * A plugin may have methods of its own, but a misspelt handler would silently never run.
+ * @param {string} name
+ */
+function checkSpelling(name) {
+  const plain = name.toLowerCase().replaceAll("_", "").replace("summarise", "summarize");
+  const meant = HANDLERS.find((handler) => handler.toLowerCase() === plain);
+  if (meant && meant !== name) throw new TypeError(`\`${name}\` would never be called; name it \`${meant}\``);
+}
+
 /**
  * The interfaces that the plugin defines, beside `about`.
  * @param {Plugin} plugin
  */
 export function exportsOf(plugin) {
   if (typeof plugin?.id !== "string") throw new TypeError('the default export must be `definePlugin({ id: "…" })`');
+  Object.keys(plugin).forEach(checkSpelling);
   const extension = Object.values(EVENTS).some((name) => plugin[name]);
   const defined = { provider: plugin.summarize, hook: plugin.beforeCompact, extension };
   return Object.entries(defined).flatMap(([name, present]) => (present ? [name] : []));
@@ -34,9 +47,12 @@ function lowerSummary(summary) {
   return { text: string(summary.text), details: summary.details === undefined ? null : json(summary.details) };
 }
 
-/** @param {Decision} decision */
-function lowerDecision(decision) {
-  if (Object.getPrototypeOf(decision) !== Object.prototype) throw mismatch("a decision", decision);
+/** @param {Decision} given */
+function lowerDecision(given) {
+  if (Object.getPrototypeOf(given) !== Object.prototype) throw mismatch("a decision", given);
+  // So that `{ cancel: isBusy ? "busy" : undefined }` means what it says.
+  const fields = Object.entries(given).filter(([, value]) => value !== undefined && value !== null);
+  const decision = /** @type {Decision} */ (Object.fromEntries(fields));
   if ("cancel" in decision) return { tag: "cancel", val: string(decision.cancel) };
   if ("summary" in decision) {
     const firstKeptEntryId = optional(decision.firstKeptEntryId);
@@ -49,8 +65,9 @@ function lowerDecision(decision) {
 }
 
 /** @param {CustomMessage} message */
-function lowerMessage({ text, display }) {
-  return { text: string(text), display: Boolean(display) };
+function lowerMessage(message) {
+  if (typeof message?.text !== "string") throw mismatch("a message: { text, display }", message);
+  return { text: string(message.text), display: Boolean(message.display) };
 }
 
 /**

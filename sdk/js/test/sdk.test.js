@@ -3,6 +3,8 @@ import { test } from "node:test";
 import { clip, countTokens, Denied, history, http, model, setState, settings, workspace } from "tersely-sdk";
 import { plan, useHost, user } from "tersely-sdk/testing";
 
+import { bind, exportsOf } from "../src/component.js";
+
 test("clip gives the longest part that fits, in whole characters", () => {
   useHost();
   const characters = [..."a😀 é😀😀bc語 d".repeat(4)];
@@ -26,6 +28,18 @@ test("a value that would trap at the boundary throws instead", () => {
   assert.throws(() => setState(undefined), TypeError);
   assert.throws(() => model.complete({ user: "ping" }), TypeError);
   assert.throws(() => history.read("e1"), TypeError);
+});
+
+test("a misspelt handler is refused, and a method of the plugin's own is not", () => {
+  assert.throws(() => exportsOf({ id: "a", summarize() {}, on_turn_end() {} }), /name it `onTurnEnd`/);
+  assert.deepEqual(exportsOf({ id: "a", summarize() {}, render() {} }), ["provider"]);
+});
+
+test("a decision's unset fields are ignored, and a message of the wrong shape is explained", () => {
+  const plugin = { id: "a", beforeCompact: () => ({ cancel: undefined, pins: ["e1"] }), onTurnEnd: () => ["text"] };
+  const { hook, extension } = bind(plugin, {}, "");
+  assert.deepEqual(hook.sessionBeforeCompact(plan([])), { tag: "proceed", val: { instructions: null, pins: ["e1"] } });
+  assert.throws(() => extension.onEvent({}, { tag: "turn-end", val: [] }), { val: /{ text, display }, got string/ });
 });
 
 test("HTTP bodies are UTF-8", () => {
