@@ -33,8 +33,8 @@ def result(call_id, text):
     return {"role": "tool", "tool_call_id": call_id, "content": text}
 
 
-def conversation(turns, start=0, words=100):
-    """Turns of four messages, each with one tool call: about 4.5 tokens for each of `words`."""
+def conversation(turns, start=0, words=125):
+    """Turns of four messages, each with one tool call: about 570 tokens each."""
     messages = []
     for n in range(start, start + turns):
         messages += [

@@ -14,6 +14,7 @@ import httpx
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("TERSELY", ROOT / "target/debug/tersely")).resolve()
 DEADLINE = 60
+PANIC = re.compile(r"thread .* panicked")
 # No test may reach a real provider with a developer's key.
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
@@ -47,7 +48,7 @@ class Tersely:
     def run(self, *arguments, check=True, **options):
         command = [BINARY, *map(str, arguments)]
         done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=300, **options)
-        assert "panicked" not in done.stderr, done.stderr
+        assert not PANIC.search(done.stderr), done.stderr
         assert not check or done.returncode == 0, done.stderr
         return done
 
@@ -63,6 +64,13 @@ class Tersely:
     def start(self, config=None, port=0, **options):
         if config is not None:
             self.configure(config)
+        self.launch(port, **options)
+        headers = {"authorization": f"Bearer {self.token}"}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False)
+        return self
+
+    def launch(self, port=0, **options):
+        """Starts the daemon, without a client."""
         self.log = []
         command = [BINARY, "serve", "--port", str(port)]
         self.process = subprocess.Popen(command, env=self.env, stderr=subprocess.PIPE, text=True, **options)
@@ -70,8 +78,6 @@ class Tersely:
         self._reader.start()
         self.url = re.search(r"http://[^;]+", self.wait_for_log("listening on"))[0]
         self.token = (self.home / "token").read_text()
-        headers = {"authorization": f"Bearer {self.token}"}
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False)
         return self
 
     def stop(self, how=signal.SIGTERM):
@@ -83,7 +89,7 @@ class Tersely:
         self._reader.join(DEADLINE)
         if self.http:
             self.http.close()
-        assert not any("panicked" in line for line in self.log if line), self.log
+        assert not any(PANIC.search(line) for line in self.log if line), self.log
         return code
 
     def restart(self, how=signal.SIGKILL):

@@ -88,6 +88,8 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
 
 /// Reads a transcript file, and warns of each line that was damaged.
 pub fn read(path: &Path) -> Result<Reading> {
+    let size = path.metadata().map_or(0, |file| file.len());
+    files::check_size(size).map_err(|error| hinted(format!("{}: {error}", path.display()), error.hint()))?;
     let mut bytes = Vec::new();
     let mut read_all = |source: &mut dyn Read| source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
     let (name, read) = match path.to_str() {

@@ -30,10 +30,14 @@ impl Carried {
         let is_instruction = |entry: &&Arc<Entry>| is(entry, |message| message.is_instruction());
         let (firm, preamble): (Vec<_>, Vec<_>) = first.iter().copied().partition(is_instruction);
         let mut spent: u64 = firm.iter().map(|entry| u64::from(entry.tokens())).sum();
-        let mut said: HashSet<_> = firm.iter().map(|entry| content(entry)).collect();
         let mut kept: HashSet<_> = firm.iter().map(|entry| &entry.id).collect();
-        for entry in preamble.into_iter().chain(later.iter().copied().rev().filter(is_instruction)) {
-            if (spent + u64::from(entry.tokens())) * 100 <= u64::from(room) * MAX_SHARE && said.insert(content(entry)) {
+        // Of a repeated instruction the newest stays, since it may undo one that came in between.
+        let mut said = HashSet::new();
+        let mut newest: Vec<_> =
+            later.iter().copied().rev().filter(is_instruction).filter(|entry| said.insert(content(entry))).collect();
+        while newest.pop_if(|oldest| firm.iter().any(|entry| content(entry) == content(oldest))).is_some() {}
+        for entry in preamble.into_iter().chain(newest) {
+            if (spent + u64::from(entry.tokens())) * 100 <= u64::from(room) * MAX_SHARE {
                 spent += u64::from(entry.tokens());
                 kept.insert(&entry.id);
             }

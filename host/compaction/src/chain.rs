@@ -97,7 +97,7 @@ impl Run {
             None => self.summarize(cast).await?,
         };
         self.plan.record = record.await.map_err(|_| Halt::Failed)?;
-        self.safeguard(account, cast.provider.is_some())
+        self.safeguard(account)
     }
 
     /// Asks each hook in order, until one cancels or supplies the summary.
@@ -209,7 +209,7 @@ impl Run {
     }
 
     /// Adds the record to the account, and checks that the whole shrinks the context.
-    fn safeguard(&self, account: Account, has_provider: bool) -> Result<Draft, Halt> {
+    fn safeguard(&self, account: Account) -> Result<Draft, Halt> {
         let Plan { request, carried, .. } = &self.plan;
         let text = secrets::mask(account.summary.text.trim());
         let text = tokens::head(&text, self.plan.summary_tokens);
@@ -218,9 +218,10 @@ impl Run {
             account: text,
             kept: self.plan.kept(),
             request,
-            whole: request.settings.mode == Mode::Safeguard || (has_provider && request.settings.provider.is_some()),
+            whole: request.settings.mode == Mode::Safeguard || request.settings.provider.is_some(),
         };
-        let summary = [text, &self.plan.record.render(&layout)].join("\n\n").trim().to_owned();
+        let record = if request.settings.without_record { String::new() } else { self.plan.record.render(&layout) };
+        let summary = [text, &record].join("\n\n").trim().to_owned();
         let mut compaction = Compaction {
             summary,
             first_kept_entry_id: self.plan.first_kept(),
@@ -228,6 +229,7 @@ impl Run {
             tokens_after: None,
             details: account.summary.details,
             provenance: Some(Provenance {
+                requires: None,
                 provider: account.author,
                 stand_in: account.stand_in,
                 reason: request.reason,

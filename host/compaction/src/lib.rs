@@ -23,6 +23,6 @@ pub use budget::{Budget, Limits};
 pub use chain::{Cast, DIGEST, Draft, Halt, Outcome, RECORD, compact};
 pub use contract::*;
 pub use plan::{Plan, Redo, Request, Skip};
-pub use record::names_in;
+pub use record::{holds_name, names_in};
 pub use settings::{Amount, ByteSize, CompactionSettings, MemoryFlushSettings, Mode, Switch};
 pub use stages::{STAGES, recount};

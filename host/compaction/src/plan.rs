@@ -14,8 +14,8 @@ use crate::record::Record;
 use crate::{Brief, Budget, CompactionSettings, IdentifierPolicy, SessionInfo};
 
 /// Percentages of the room at the threshold, less the instructions that stay.
-const TAIL_SHARE: u32 = 14;
-const SUMMARY_SHARE: u32 = 36;
+const TAIL_SHARE: u32 = 9;
+const SUMMARY_SHARE: u32 = 30;
 /// A threshold compaction that would cover less than this is not worth a cold prompt cache.
 const WORTHWHILE_SHARE: u32 = 25;
 const MAX_TAIL: u32 = 20_000;
@@ -53,6 +53,8 @@ pub enum Skip {
     TooShort,
     #[error("the instructions and tools, which are never summarised, take {needed} tokens, and only {limit} fit")]
     NoRoom { needed: u32, limit: u32 },
+    #[error("a summary needs a budget of about {least} tokens, and only {limit} fit")]
+    TooTight { least: u32, limit: u32 },
 }
 
 #[derive(Debug, Clone)]
@@ -74,8 +76,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(live: Arc<Live>, request: Request) -> Result<Self, Skip> {
+    pub fn new(live: Arc<Live>, mut request: Request) -> Result<Self, Skip> {
         let view = View::of(&live);
+        if request.reason == Reason::Bytes {
+            // Far below the window, the present size is what the shares must be taken of.
+            request.budget.limits.threshold = request.budget.limits.threshold.min(request.budget.count(view.tokens()));
+        }
         let record = Record::resume(live.summary());
         let (cuts, sizes) = (Cuts::of(&live.tail), sizes(&live, &view));
         let scale = scale(&request.budget, &Carried::of(&live, cuts.all(), record.leading, request.budget.room()));
@@ -89,7 +95,16 @@ impl Plan {
 
     /// The same plan with an earlier cut, that keeps this entry.
     pub(crate) fn keeping(&self, id: &EntryId) -> Option<Self> {
-        let first_kept = self.live.tail.iter().take(self.cut + 1).position(|entry| entry.id == *id)?;
+        self.recut(self.live.tail.iter().take(self.cut + 1).position(|entry| entry.id == *id)?)
+    }
+
+    /// The same plan with the cut just after this entry, as an earlier preview had it.
+    pub fn covering(&self, anchor: &EntryId) -> Option<Self> {
+        let cut = self.live.tail.iter().position(|entry| entry.id == *anchor).map_or(0, |at| at + 1);
+        self.recut(cut).filter(|plan| plan.anchor() == *anchor)
+    }
+
+    fn recut(&self, first_kept: usize) -> Option<Self> {
         let cut = Cuts::of(&self.live.tail).at_or_before(first_kept);
         Self::at(cut, self.live.clone(), self.request.clone(), self.record.clone(), &View::of(&self.live)).ok()
     }
@@ -105,7 +120,13 @@ impl Plan {
         let scale = scale(budget, &carried);
         let Some(allowed) = share(scale, SUMMARY_SHARE).checked_sub(frame + MIN_SUMMARY).map(|n| n + MIN_SUMMARY)
         else {
-            return Err(Skip::NoRoom { needed: budget.count(carried.tokens()), limit: budget.limits.fits });
+            let (needed, limit) = (budget.count(carried.tokens()), budget.limits.fits);
+            let least = needed + (frame + MIN_SUMMARY) * 140 / SUMMARY_SHARE;
+            return Err(if needed > limit / 2 {
+                Skip::NoRoom { needed, limit }
+            } else {
+                Skip::TooTight { least, limit }
+            });
         };
         let before = view.tokens();
         let kept: u32 = sizes(&live, view)[cut..].iter().sum();
@@ -113,12 +134,13 @@ impl Plan {
         let fresh: u32 = entries.iter().map(|entry| entry.tokens()).sum();
         let history = record.tokens.saturating_add(fresh).max(replaced);
         let summary_tokens =
-            allowed.min(MAX_SUMMARY).min((history / 3).max(1000)).min(share(replaced, 85).saturating_sub(frame));
+            allowed.min(MAX_SUMMARY).min((history / 4).max(1000)).min(share(replaced, 85).saturating_sub(frame));
 
         // With nothing new to cover, a pass helps only if the summary was made for a larger window.
         let oversized = live.compaction.is_some() && replaced > allowed + allowed / 4 + frame;
-        let enough = if request.reason == Reason::Threshold { share(scale, WORTHWHILE_SHARE) } else { 1 };
-        if summary_tokens < MIN_SUMMARY || (fresh < enough && !(oversized && request.reason != Reason::Threshold)) {
+        let can_wait = matches!(request.reason, Reason::Threshold | Reason::Bytes);
+        let enough = if can_wait { share(scale, WORTHWHILE_SHARE) } else { 1 };
+        if summary_tokens < MIN_SUMMARY || (fresh < enough && (can_wait || !oversized)) {
             return Err(Skip::TooShort);
         }
         Ok(Self { live, request, cut, carried, entries, record, summary_tokens, before, redo: None })
@@ -130,7 +152,7 @@ impl Plan {
         last.or_else(|| self.live.compaction.as_ref()?.anchor_id.clone()).unwrap_or_default()
     }
 
-    pub fn live(&self) -> &Live {
+    pub fn live(&self) -> &Arc<Live> {
         &self.live
     }
 
@@ -192,9 +214,10 @@ impl Plan {
         }
     }
 
-    /// The provider's part of the summary. Prose needs some room however small the whole is.
-    fn account_tokens(&self) -> u32 {
-        share(self.summary_tokens, 25).max(share(self.summary_tokens, 55).min(1200))
+    /// The provider's part of the summary. Prose needs some room however small the whole is, and
+    /// gets more only once the record has enough.
+    pub fn account_tokens(&self) -> u32 {
+        share(self.summary_tokens, 55).min(1200) + share(self.summary_tokens.saturating_sub(7000), 30)
     }
 }
 

@@ -32,8 +32,7 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) fn mask(text: &str) -> Cow<'_, str> {
     let shaped = |found: &Captures| if is_identifier(&found[0]) { found[0].to_owned() } else { MASK.to_owned() };
     let named = |found: &Captures| match (found.get(1), found.get(3)) {
-        // `token = self.next_token` is code.
-        (Some(_), _) if !found[2].contains(|c: char| c.is_ascii_digit()) => found[0].to_owned(),
+        (Some(name), _) if !is_secret(name.as_str(), &found[2]) => found[0].to_owned(),
         (Some(name), _) => format!("{}{MASK}", name.as_str()),
         (_, user) => format!("{}{MASK}@", user.map_or("", |user| user.as_str())),
     };
@@ -41,6 +40,14 @@ pub(crate) fn mask(text: &str) -> Cow<'_, str> {
         Cow::Borrowed(text) => NAMED.replace_all(text, named),
         Cow::Owned(text) => Cow::Owned(NAMED.replace_all(&text, named).into_owned()),
     }
+}
+
+/// `token = self.next_token` is code, and `max_token: 100000` a setting.
+fn is_secret(name: &str, value: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    let is_password = name.to_lowercase().starts_with("pass");
+    let is_spelt_out = name.ends_with(['"', '\'']) || (name.ends_with("is ") && has(u8::is_ascii_uppercase));
+    (is_password && is_spelt_out) || (has(u8::is_ascii_digit) && (is_password || has(u8::is_ascii_alphabetic)))
 }
 
 /// Such as `hf_hub_download_with_retries`: short lower-case words, after a prefix that code uses too.

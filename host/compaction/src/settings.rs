@@ -1,5 +1,7 @@
 //! `agents.defaults.compaction`.
 
+use std::num::NonZeroU64;
+
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -32,9 +34,12 @@ pub struct CompactionSettings {
     /// Headings in the workspace's `AGENTS.md` whose text every summary repeats.
     pub post_compaction_sections: Vec<String>,
     /// For each call to the summary model.
-    pub timeout_seconds: u64,
+    pub timeout_seconds: NonZeroU64,
     pub notify_user: bool,
     pub memory_flush: MemoryFlushSettings,
+    /// For `tersely eval`, which measures what the record adds.
+    #[serde(skip)]
+    pub without_record: bool,
 }
 
 impl Default for CompactionSettings {
@@ -54,13 +59,14 @@ impl Default for CompactionSettings {
             identifier_policy: IdentifierPolicy::Strict,
             identifier_instructions: None,
             quality_guard: QualityGuard::default(),
-            mid_turn_precheck: Switch { enabled: true },
+            mid_turn_precheck: Switch::default(),
             max_active_transcript_bytes: ByteSize(0),
             truncate_after_compaction: false,
             post_compaction_sections: Vec::new(),
-            timeout_seconds: 180,
+            timeout_seconds: const { NonZeroU64::new(180).unwrap() },
             notify_user: false,
             memory_flush: MemoryFlushSettings::default(),
+            without_record: false,
         }
     }
 }
@@ -76,9 +82,15 @@ pub enum Mode {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, default)]
 pub struct Switch {
     pub enabled: bool,
+}
+
+impl Default for Switch {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]

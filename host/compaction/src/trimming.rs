@@ -17,12 +17,25 @@ fn trimmable<'a>(live: &Live, view: &'a View) -> Vec<(&'a EntryId, &'a Part)> {
     view.parts.iter().filter_map(with_id).collect()
 }
 
-/// Clips the largest of `parts` alike, until the view fits `room`. None goes below `floor`.
+/// Clips the largest of `parts` alike, so that the view fits `room`. None goes below `floor`,
+/// and a message keeps that much for each of its calls.
 fn level(view: &View, parts: &[(&EntryId, &Part)], room: u32, floor: u32) -> Option<Trims> {
-    let sizes = || parts.iter().map(|(_, part)| part.tokens);
-    let cap = tokens::fair_cap(sizes(), room.checked_sub(view.tokens() - sizes().sum::<u32>())?);
-    let clipped = parts.iter().filter(|(_, part)| part.tokens > cap).map(|&(id, _)| (id.clone(), Trim::Clip(cap)));
-    (cap >= floor).then(|| clipped.collect())
+    let least = |part: &Part| floor * (part.message.calls().count() as u32).max(1);
+    let size_at = |cap: u32| parts.iter().map(|(_, part)| part.tokens.min(cap.max(least(part)))).sum::<u32>();
+    let room = room.checked_sub(view.tokens() - size_at(u32::MAX)).filter(|&room| size_at(0) <= room)?;
+    let mut cap = tokens::fair_cap(parts.iter().map(|(_, part)| part.tokens), room);
+    while size_at(cap) > room {
+        cap -= cap.div_ceil(16);
+    }
+    let limits = parts.iter().map(|&(id, part)| (id, part.tokens, cap.max(least(part))));
+    Some(limits.filter(|(_, size, limit)| size > limit).map(|(id, _, limit)| (id.clone(), Trim::Clip(limit))).collect())
+}
+
+/// Lifts the clips, if the whole messages would stay below the threshold.
+pub fn unclip(view: &View, threshold_room: u32) -> Option<Trims> {
+    let whole = view.clipped.iter().map(|&(_, short)| short).fold(view.tokens(), u32::saturating_add);
+    let lifted = || view.clipped.iter().map(|(id, _)| (id.clone(), Trim::Unclip)).collect();
+    (!view.clipped.is_empty() && whole <= threshold_room).then(lifted)
 }
 
 /// Trims that make the view fit by clipping only tool results that take a third of the room or more.
@@ -38,7 +51,15 @@ pub fn to_fit(live: &Live, view: &View, room: u32) -> Option<Trims> {
     let mut all = trimmable(live, view);
     all.retain(|(_, part)| !part.message.is_instruction());
     let others: Vec<_> = all.iter().copied().filter(|(_, part)| part.message.origin() != Origin::Person).collect();
-    level(view, &others, room, (room / 16).max(MIN_CLIP)).or_else(|| level(view, &all, room, MIN_CLIP))
+    let roomy = level(view, &others, room - room / 6, (room / 16).max(MIN_CLIP));
+    let sparing = roomy.or_else(|| level(view, &others, room, MIN_CLIP * 2));
+    sparing.or_else(|| level(view, &all, room, MIN_CLIP))
+}
+
+/// Drops the images of the newest message that has any.
+pub fn newest_media(live: &Live, view: &View) -> Trims {
+    let holder = trimmable(live, view).into_iter().rfind(|(_, part)| part.message.content.iter().any(Block::is_media));
+    holder.into_iter().map(|(id, _)| (id.clone(), Trim::DropMedia)).collect()
 }
 
 /// Drops the older half of the images, or the only one.
@@ -92,7 +113,7 @@ pub fn prune(live: &Live, view: &View, window: u32, tools: &PrunedTools, placeho
 
     let clipped = |part: &Part| if part.tokens > SOFT_LIMIT { SOFT_LIMIT / 4 * 3 } else { part.tokens };
     for &&(id, part) in results.iter().filter(|(_, part)| part.tokens > SOFT_LIMIT) {
-        trims.insert(id.clone(), Trim::Clip(clipped(part)));
+        trims.insert(id.clone(), Trim::Prune(clipped(part)));
         size -= part.tokens - clipped(part);
     }
     let Some(placeholder) = placeholder else { return trims };

@@ -5,20 +5,16 @@
 
 use std::sync::Arc;
 
+use tersely_compaction::Budget;
 use tersely_compaction::trimming::{self, Trims};
-use tersely_compaction::{Budget, Halt, Skip};
 use tersely_formats::wire::Tool;
 use tersely_transcript::{Block, Entry, Live, Marker, Message, Part, Reason, Role, View, tokens};
-use tokio::time::Instant;
 
 use crate::branch::Branch;
-use crate::compact::{Ending, MAX_WAIT};
 use crate::config::PruningMode;
 use crate::setting::Setting;
 use crate::{CompactionResult, Gateway, GatewayError, Result, SessionKey};
 
-/// Each pass must shrink the context, so this only bounds the unforeseen.
-const MAX_PASSES: usize = 4;
 /// Images are budgeted apart from tokens: providers refuse bodies of 20 to 32 MB.
 const MAX_MEDIA_BYTES: usize = 18 << 20;
 
@@ -62,9 +58,15 @@ impl Prepared {
         self.budget.count(self.view.tokens())
     }
 
+    /// The whole request, before calibration.
+    pub fn estimate(&self) -> u32 {
+        self.budget.fixed.saturating_add(self.view.tokens())
+    }
+
     pub async fn as_it_is(branch: &Branch, setting: &Setting) -> Result<Self> {
         let mut locked = branch.lock().await?;
-        let (live, budget) = (branch.live_in(&mut locked).await?, setting.budget(&locked.row));
+        let live = branch.live_in(&mut locked).await?;
+        let budget = setting.budget(&locked.row, live.compaction.is_some());
         drop(locked);
         Ok(Self { view: View::of(&live), live, budget, waited_for: None })
     }
@@ -76,7 +78,7 @@ impl Prepared {
         Ok(Self { waited_for: self.waited_for, ..Self::as_it_is(branch, setting).await? })
     }
 
-    fn fits(&self) -> bool {
+    pub fn fits(&self) -> bool {
         self.tokens() <= self.budget.limits.fits
     }
 
@@ -130,11 +132,16 @@ impl Gateway {
     /// It waits only if it would not fit otherwise; short of that, compaction runs beside it.
     pub(crate) async fn prepare(self: &Arc<Self>, branch: &Branch, setting: &Setting) -> Result<Prepared> {
         let mut prepared = self.pruned(branch, setting).await?;
-        while prepared.media_bytes() > MAX_MEDIA_BYTES {
+        // A proxy's client chose what to send, so its images go only if the provider refuses them.
+        while branch.follows_leaf() && prepared.media_bytes() > MAX_MEDIA_BYTES {
             let trims = trimming::old_media(&prepared.live, &prepared.view);
             if trims.is_empty() {
                 break;
             }
+            prepared = prepared.rewrite(branch, setting, trims).await?;
+        }
+        let threshold_room = setting.limits.map_or(u32::MAX, |_| prepared.budget.threshold_room());
+        if let Some(trims) = trimming::unclip(&prepared.view, threshold_room) {
             prepared = prepared.rewrite(branch, setting, trims).await?;
         }
         if setting.compaction.enabled && setting.limits.is_some() && !prepared.fits() {
@@ -153,8 +160,7 @@ impl Gateway {
             return Ok(());
         }
         let settings = &setting.compaction;
-        let bytes =
-            if settings.max_active_transcript_bytes.0 > 0 || setting.flushes_memory { bytes(&now.view) } else { 0 };
+        let bytes = bytes(&now.view);
         let threshold = setting.limits.map_or(u32::MAX, |limits| limits.threshold);
         let reason = match () {
             () if now.live.undone => None,
@@ -188,41 +194,6 @@ impl Gateway {
         let trims = trimming::prune(&prepared.live, &prepared.view, window, &pruning.tools, placeholder);
         if trims.is_empty() { Ok(prepared) } else { prepared.rewrite(branch, setting, trims).await }
     }
-
-    /// Tries each way of shrinking in turn, the least lossy first, until the context fits.
-    async fn make_room(self: &Arc<Self>, branch: &Branch, setting: &Setting, mut now: Prepared) -> Result<Prepared> {
-        let deadline = Instant::now() + MAX_WAIT;
-        let mut may_compact = true;
-        let mut restart = false;
-        for _ in 0..MAX_PASSES * 2 {
-            if now.fits() {
-                return Ok(now);
-            }
-            let (live, view, room) = (&now.live, &now.view, now.budget.room());
-            let trims = if may_compact {
-                trimming::oversized_results(live, view, room)
-            } else {
-                trimming::to_fit(live, view, room)
-            };
-            match trims.filter(|trims| !trims.is_empty()) {
-                Some(trims) => now = now.rewrite(branch, setting, trims).await?,
-                None if restart && !may_compact => break,
-                None => {
-                    // If even trimming cannot fit the newest messages, they are summarised too.
-                    restart = !may_compact;
-                    let result = self.wait_for_room(branch, setting, restart, deadline).await?;
-                    may_compact = matches!(result.ending, Ending::Compacted | Ending::Superseded);
-                    if let Ending::Halted(Halt::Cancelled { .. }) | Ending::Skipped(Skip::NoRoom { .. }) = result.ending
-                    {
-                        return Err(cannot_fit(&now, &result.ending));
-                    }
-                    let waited_for = Some(result).filter(|result| result.compacted).or(now.waited_for);
-                    now = Prepared { waited_for, ..Prepared::as_it_is(branch, setting).await? };
-                }
-            }
-        }
-        if now.fits() { Ok(now) } else { Err(cannot_fit(&now, &Ending::Skipped(Skip::TooShort))) }
-    }
 }
 
 /// About what the messages take in a request.
@@ -235,23 +206,6 @@ fn bytes(view: &View) -> u64 {
         Block::Opaque(_) => 0,
     };
     view.parts.iter().flat_map(|part| part.message.content.iter()).map(|block| of_block(block) as u64).sum()
-}
-
-fn cannot_fit(now: &Prepared, ending: &Ending) -> GatewayError {
-    let (cause, hint) = match ending {
-        Ending::Halted(halt @ Halt::Cancelled { hook, .. }) => (
-            halt.to_string(),
-            format!("let `{hook}` proceed on an overflow, or set `plugins.entries.{hook}.enabled` to false"),
-        ),
-        Ending::Skipped(skip @ Skip::NoRoom { .. }) => {
-            (skip.to_string(), "raise the budget or use a larger model, or shorten the instructions and tools".into())
-        }
-        _ => (
-            format!("at its smallest it takes {} tokens, and only {} fit", now.tokens(), now.budget.limits.fits),
-            "raise the budget or use a larger model".into(),
-        ),
-    };
-    GatewayError::Overflow { cause, hint, by_hook: matches!(ending, Ending::Halted(Halt::Cancelled { .. })) }
 }
 
 fn switched_off(now: &Prepared) -> GatewayError {

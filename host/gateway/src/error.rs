@@ -65,6 +65,12 @@ pub enum ErrorKind {
     Storage,
 }
 
+/// Tersely makes its own folders as it needs them, so a path that leads nowhere is one that a caller gave.
+fn is_bad_path(cause: &std::io::Error) -> bool {
+    use std::io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound};
+    matches!(cause.kind(), NotFound | NotADirectory | InvalidFilename | InvalidInput)
+}
+
 impl GatewayError {
     pub fn invalid(problem: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::Invalid { problem: problem.into(), hint: hint.into() }
@@ -98,7 +104,10 @@ impl GatewayError {
                 Some(ErrorClass::RateLimit) => ErrorKind::RateLimited,
                 _ => ErrorKind::ProviderError,
             },
-            Self::Store(StoreError::DiskFull) => ErrorKind::DiskFull,
+            Self::Store(StoreError::TooDeep) => ErrorKind::InvalidRequest,
+            Self::Store(error) if matches!(error.root(), StoreError::DiskFull) => ErrorKind::DiskFull,
+            Self::File { cause, .. } if cause.kind() == std::io::ErrorKind::StorageFull => ErrorKind::DiskFull,
+            Self::File { cause, .. } if is_bad_path(cause) => ErrorKind::InvalidRequest,
             Self::Store(_) | Self::File { .. } => ErrorKind::Storage,
         }
     }

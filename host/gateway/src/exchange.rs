@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tersely_compaction::Limits;
 use tersely_compaction::trimming::{self, Trims};
 use tersely_formats::wire::{ErrorClass, Refusal};
+use tersely_models::WindowSource;
 use tersely_store::Row;
 use tersely_transcript::{Message, Role, tokens};
 
@@ -17,6 +18,8 @@ use crate::{Gateway, GatewayError, Result};
 
 const MAX_COMPACTIONS: usize = 3;
 const MAX_SENDS: usize = 10;
+/// A refusal of a request smaller than this says nothing about the window.
+const SMALLEST_WINDOW: u32 = 2000;
 
 pub(crate) trait Sender {
     type Answer;
@@ -25,6 +28,7 @@ pub(crate) trait Sender {
     fn send(
         &mut self,
         prepared: &Prepared,
+        setting: &Setting,
         without_thinking: bool,
     ) -> impl Future<Output = (Self::Answer, Option<Refusal>)> + Send;
 }
@@ -45,12 +49,19 @@ impl Gateway {
         let mut prepared = self.first_try(branch, setting).await?;
         let (mut compactions, mut without_thinking) = (0, false);
         for sends in 1.. {
-            let (answer, refusal) = sender.send(&prepared, without_thinking).await;
+            let (answer, refusal) = sender.send(&prepared, setting, without_thinking).await;
             let Some(refusal) = refusal.filter(|_| sends < MAX_SENDS) else {
                 return Ok(Exchanged { answer, prepared });
             };
             let media = trimming::old_media(&prepared.live, &prepared.view);
+            // One image that the provider cannot read would otherwise fail every later turn.
+            let blames_media =
+                branch.follows_leaf() && !media.is_empty() && refusal.message.to_lowercase().contains("image");
             prepared = match refusal.class {
+                ErrorClass::Other if blames_media => {
+                    let newest = trimming::newest_media(&prepared.live, &prepared.view);
+                    prepared.rewrite(branch, setting, newest).await?
+                }
                 ErrorClass::Signature if !without_thinking => {
                     without_thinking = true;
                     prepared.rewrite(branch, setting, Trims::new()).await?
@@ -83,34 +94,36 @@ impl Gateway {
 
 /// Learns what the refusal tells, and lowers the limits below the size of the refused request.
 async fn tighten(branch: &Branch, setting: &mut Setting, refused: &Prepared, refusal: &Refusal) -> Result<()> {
-    let (estimate, counted) = (refused.view.tokens(), refused.tokens());
-    if let Some(model) = &setting.model
-        && refusal.class == ErrorClass::ContextOverflow
-        && let Some(window) = refusal.limit.or(setting.window.is_none().then_some(counted))
-    {
+    let (estimate, counted, asked) = (refused.view.tokens(), refused.tokens(), setting.reply_room());
+    let is_a_guess = matches!(setting.window_source, WindowSource::Unknown | WindowSource::Learned);
+    let learnt = refusal.limit.or((is_a_guess && counted >= SMALLEST_WINDOW).then_some(counted));
+    if let (Some(model), Some(window), ErrorClass::ContextOverflow) = (&setting.model, learnt, refusal.class) {
         setting.models.learn_window(model, window);
         setting.find_window().await;
     }
     let mut locked = branch.lock().await?;
     // The provider's total may include the output that was asked for.
-    let reported = refusal.tokens.map(|total| total.saturating_sub(setting.max_output.unwrap_or(0)));
-    if let Some(reported) = reported.filter(|&reported| reported > counted) {
-        setting.observe(&mut locked.row, estimate, reported);
+    let reported = refusal.tokens.map(|total| total.saturating_sub(setting.max_output.max(asked).unwrap_or(0)));
+    if let Some(reported) = reported.filter(|&reported| reported > counted && reported / 3 < counted) {
+        setting.observe(&mut locked.row, refused.estimate(), reported);
     }
-    let budget = setting.budget(&locked.row);
-    let fits = budget.count(estimate - estimate / 4).min(setting.limits.map_or(u32::MAX, |limits| limits.fits));
-    let explained = setting.limits.is_some() && budget.count(estimate) > budget.limits.fits;
-    if !explained {
-        setting.limits = Some(Limits { fits, threshold: budget.limits.threshold.min(fits - fits / 6) });
+    let budget = setting.budget(&locked.row, refused.live.compaction.is_some());
+    // A turn chooses its own output limit, which may have been all that was too large.
+    let asks_less = branch.follows_leaf() && setting.reply_room() < asked;
+    if !asks_less && (setting.limits.is_none() || budget.count(estimate) <= budget.limits.fits) {
+        let fits = budget.count(estimate - estimate / 4);
+        setting.limits = Some(Limits { fits, threshold: fits - fits / 6 });
     }
     Ok(())
 }
 
-/// Takes a reply's usage into the row. `sent` is the estimate of the request's messages.
+/// Takes a reply's usage into the row. `sent` is the request's [`Prepared::estimate`].
 pub(crate) fn account_for(row: &mut Row, setting: &Setting, sent: u32, reply: &Message) {
     let usage = reply.usage.clone().unwrap_or_default();
-    setting.observe(row, sent, usage.prompt());
-    row.context_tokens = Some(setting.budget(row).count(sent + tokens::of_message(reply)));
+    // A provider's own tools can add to the usage without adding to the context.
+    let is_plausible = usage.prompt() <= sent.saturating_mul(3).saturating_add(2000);
+    setting.observe(row, sent, if is_plausible { usage.prompt() } else { 0 });
+    row.context_tokens = Some(setting.calibration(row).count(sent + tokens::of_message(reply)));
     let add = |sum: &mut Option<u64>, more: u32| *sum = Some(sum.unwrap_or(0) + u64::from(more));
     add(&mut row.input_tokens, usage.prompt());
     add(&mut row.output_tokens, usage.output);

@@ -24,6 +24,15 @@ const MAX_NOTES: u32 = 2000;
 /// After this many failures, the cycle goes without a flush.
 const MAX_FAILURES: u64 = 3;
 
+/// Whether a request may start the flush.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flush {
+    /// It is not a turn, and another program's agent has a memory of its own.
+    Never,
+    Heartbeat,
+    Due,
+}
+
 impl Gateway {
     /// Starts this cycle's flush, unless it has been done.
     pub(crate) async fn start_flush(
@@ -32,20 +41,26 @@ impl Gateway {
         setting: &Setting,
         live: &Arc<Live>,
     ) -> Result<Option<JoinHandle<()>>> {
-        if !setting.flushes_memory || !setting.compaction.memory_flush.enabled {
+        if setting.flush == Flush::Never || !setting.compaction.memory_flush.enabled {
             return Ok(None);
         }
         let mut locked = branch.lock().await?;
         let cycle = locked.row.compaction_count;
-        if locked.row.memory_flush_compaction_count.replace(cycle) == Some(cycle) {
+        if locked.row.memory_flush_compaction_count == Some(cycle) {
             return Ok(None);
         }
-        if setting.agent.workspace_access != WorkspaceAccess::Rw {
-            let reason = "the workspace is not writable";
+        let is_writable = setting.agent.workspace_access == WorkspaceAccess::Rw;
+        if setting.flush == Flush::Heartbeat || !is_writable {
+            let reason = if setting.flush == Flush::Heartbeat {
+                "the turn is a heartbeat"
+            } else {
+                "the workspace is not writable"
+            };
+            // The turn's own write stores it.
             locked.row.memory_flush = Some(json!({ "kind": "skipped", "compactionCount": cycle, "reason": reason }));
-            drop(locked.save(Vec::new()));
             return Ok(None);
         }
+        locked.row.memory_flush_compaction_count = Some(cycle);
         let (gateway, branch, setting, live) = (self.clone(), branch.clone(), setting.clone(), live.clone());
         Ok(Some(self.tasks.spawn(async move {
             let flushed = branch.abortable(async { Ok(gateway.flush(&branch, &setting, &live).await) }).await;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Mutex, RwLock};
+use tersely_compaction::DIGEST;
+use tersely_formats::wire::ThinkingLevel;
 use tersely_models::Models;
 use tersely_sandbox::{PluginReport, Registry};
 use tersely_store::Store;
@@ -17,6 +19,8 @@ use crate::config::{Config, ConfigError};
 use crate::home::create_private_folder;
 use crate::session::Session;
 use crate::status::Counters;
+use crate::transfer::Transfers;
+use crate::upkeep::Upkeep;
 use crate::{Event, GatewayError, Home, HomeLock, Result, SessionKey};
 
 const TICK: Duration = Duration::from_millis(500);
@@ -46,11 +50,13 @@ pub struct Gateway {
     pub(crate) plugins: Registry,
     pub(crate) counters: Counters,
     pub(crate) events: broadcast::Sender<Event>,
+    pub(crate) transfers: Transfers,
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
     pub(crate) clock: Clock,
+    pub(crate) upkeep: Upkeep,
     /// Empty in a scratch gateway, which serves no one.
-    token: String,
+    pub(crate) token: String,
     loaded: RwLock<Loaded>,
     stores: Mutex<HashMap<String, Store>>,
     sessions: Mutex<HashMap<SessionKey, (Arc<Session>, Instant)>>,
@@ -80,17 +86,23 @@ impl Gateway {
             home,
             role,
             clock,
+            upkeep: Upkeep::default(),
             counters: Counters::default(),
             events: broadcast::channel(EVENT_BACKLOG).0,
+            transfers: Transfers::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             stores: Mutex::default(),
             sessions: Mutex::default(),
         });
-        gateway.sync_plugins().await;
+        gateway.sync_plugins(&gateway.config()).await;
+        if !matches!(gateway.role, Role::Scratch) {
+            gateway.import_legacy().await;
+        }
         if gateway.is_daemon() {
             gateway.check(&gateway.config(), &gateway.models()).await?;
             gateway.spawn(gateway.clone().upkeep(config_changed));
+            gateway.spawn(gateway.clone().maintain());
         }
         Ok(gateway)
     }
@@ -123,7 +135,7 @@ impl Gateway {
         // What has been learnt about models is kept while their settings stay the same.
         let same = config.models == before.config.models;
         let models = if same { before.models } else { Arc::new(Models::new(config.models.clone())?) };
-        self.plugins.sync(&config.plugins).await;
+        self.sync_plugins(&config).await;
         self.check(&config, &models).await?;
         *self.loaded.write() = Loaded { config: config.into(), models };
         Ok(())
@@ -196,8 +208,8 @@ impl Gateway {
 
     /// The session with this key, which may have no row yet.
     pub(crate) fn session_slot(&self, key: &SessionKey) -> Result<Arc<Session>> {
-        let store = self.store(key.agent())?;
         let mut sessions = self.sessions.lock();
+        let store = self.store(key.agent())?;
         if sessions.len() >= SESSIONS_IN_MEMORY && !sessions.contains_key(key) {
             let mut used: Vec<_> = sessions.values().map(|&(_, used)| used).collect();
             let (_, &mut median, _) = used.select_nth_unstable(SESSIONS_IN_MEMORY / 2);
@@ -217,38 +229,72 @@ impl Gateway {
         Ok(session)
     }
 
+    /// Waits until the session's turns have ended, for an operator's change. No other starts while this is held.
+    pub(crate) async fn between_turns<'a>(&self, session: &'a Session) -> Result<tokio::sync::MutexGuard<'a, ()>> {
+        let limit = self.config().session.write_lock.acquire_timeout_ms;
+        tokio::time::timeout(Duration::from_millis(limit), session.queue.lock())
+            .await
+            .or(Err(GatewayError::Busy(limit)))
+    }
+
+    /// How many requests and jobs hold this session now.
+    pub(crate) fn users_of(&self, key: &SessionKey) -> usize {
+        self.sessions.lock().get(key).map_or(0, |(session, _)| Arc::strong_count(session) - 1)
+    }
+
+    /// Closes an agent's store and removes its files, unless it has been used since `unused_since`.
+    pub(crate) fn remove_store(&self, agent: &str, unused_since: Instant) -> Result<bool> {
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|key, (session, used)| {
+            key.agent() != agent || *used >= unused_since || Arc::strong_count(session) > 1
+        });
+        if sessions.keys().any(|key| key.agent() == agent) {
+            return Ok(false);
+        }
+        let mut stores = self.stores.lock();
+        stores.remove(agent);
+        Store::remove(&self.home.store(agent))?;
+        Ok(true)
+    }
+
     /// Refuses a configuration that names a model or a provider that is not there.
-    async fn check(&self, config: &Config, models: &Models) -> Result<()> {
-        let wrong = |key: &str, problem: String, hint: String| ConfigError::at(&self.home.config(), key, problem, hint);
+    pub(crate) async fn check(&self, config: &Config, models: &Models) -> Result<()> {
         for agent in config.all_agents() {
-            let chain = agent
-                .model
-                .iter()
-                .flat_map(|model| model.fallbacks().iter().map(|name| &**name).chain([model.primary()]));
-            let named = chain.map(|name| ("model", name));
-            let named = named.chain(agent.compaction.model.as_deref().map(|name| ("compaction.model", name)));
-            for (key, name) in
-                named.chain(agent.compaction.memory_flush.model.as_deref().map(|name| ("memoryFlush.model", name)))
-            {
-                models.target(name).map_err(|error| wrong(key, error.to_string(), error.hint()))?;
+            let wrong = |key: &str, value: &str, error: GatewayError| {
+                let section = agent.id.as_ref().map_or("defaults".into(), |id| format!("list[{id}]"));
+                let key = format!("agents.{section}.{key}");
+                ConfigError::at(&self.home.config(), &key, &error, error.hint()).on_line_of(value)
+            };
+            for (key, name) in agent.named_models() {
+                models.target(name).map_err(|error| wrong(key, name, error.into()))?;
             }
-            // The bundled provider needs no check, and is compiled only when it is first used.
-            if let Some(name) = agent.compaction.provider.as_ref().filter(|&name| name != tersely_compaction::DIGEST) {
+            if let Some(level) = &agent.compaction.thinking_level {
+                let unknown = |cause| GatewayError::invalid(format!("{cause}"), "choose one of those");
+                level
+                    .parse::<ThinkingLevel>()
+                    .map_err(|cause| wrong("compaction.thinkingLevel", level, unknown(cause)))?;
+            }
+            // The bundled provider needs no check, so the start does not wait for it to compile.
+            if let Some(name) = agent.compaction.provider.as_ref().filter(|&name| name != DIGEST) {
                 let found = self.named_provider(&self.provider_name(name)).await;
-                found.map_err(|error| wrong("compaction.provider", error.to_string(), error.hint()))?;
+                found.map_err(|error| wrong("compaction.provider", name, error))?;
             }
         }
         Ok(())
     }
 
-    async fn sync_plugins(&self) {
-        for fault in self.plugins.sync(&self.config().plugins).await {
+    async fn sync_plugins(&self, config: &Config) {
+        for fault in self.plugins.sync(&config.plugins).await {
             tracing::warn!("{fault}; {}", fault.hint());
         }
     }
 
     /// Polls rather than watches, which also works on network mounts and for editors that rename.
     async fn upkeep(self: Arc<Self>, mut config_changed: Option<SystemTime>) {
+        // Where it is the first choice, no request should have to wait for it to compile.
+        if self.config().all_agents().any(|agent| agent.compaction.provider.as_deref() == Some(DIGEST)) {
+            drop(self.plugins.provider(DIGEST).await);
+        }
         loop {
             tokio::time::sleep(TICK).await;
             let changed = modified(&self.home.config());
@@ -258,7 +304,7 @@ impl Gateway {
                     Err(error) => tracing::warn!("{error}; {}; the earlier configuration stays", error.hint()),
                 }
             }
-            self.sync_plugins().await;
+            self.sync_plugins(&self.config()).await;
             self.sessions
                 .lock()
                 .retain(|_, (session, used)| used.elapsed() < SESSION_IDLE || Arc::strong_count(session) > 1);

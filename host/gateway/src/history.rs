@@ -5,20 +5,22 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tersely_store::{StoreError, TranscriptTree};
-use tersely_transcript::{Entry, EntryId, Marker, Message, Origin, Tree};
+use tersely_transcript::{Body, Entry, EntryId, Marker, Message, Origin, Tree};
 
 use crate::branch::Branch;
-use crate::recall::Recall;
+use crate::reset::Arrival;
+use crate::turn::resend;
 use crate::{Gateway, GatewayError, Result, SessionKey};
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 5000;
+const MAX_FORKS: u32 = 64;
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Appended {
     pub session_id: String,
-    /// One for each stored message; none if the idempotency key had been seen before.
+    /// One for each stored message.
     pub entry_ids: Vec<EntryId>,
 }
 
@@ -32,6 +34,8 @@ pub struct HistoryQuery {
     pub before: Option<EntryId>,
     /// An entry's id: the page ends with it, on its own branch.
     pub until: Option<EntryId>,
+    /// With `until`: the page ends up to this many entries after it instead, on its newest branch.
+    pub ahead: Option<usize>,
     /// Every entry in the order written, not only the present branch.
     pub all: bool,
     /// One of the key's earlier transcripts.
@@ -55,30 +59,38 @@ impl Gateway {
         mut messages: Vec<Message>,
         idempotency_key: Option<String>,
     ) -> Result<Appended> {
-        if let Some(last) = messages.last_mut() {
-            last.idempotency_key = idempotency_key;
-        }
-        self.append_entries(key, messages.into_iter().map(Entry::new).collect()).await
+        resend::check_key(idempotency_key.as_deref())?;
+        messages.iter_mut().for_each(|message| message.idempotency_key.clone_from(&idempotency_key));
+        self.append_entries(key, messages.into_iter().map(Entry::unnumbered).collect()).await
     }
 
     /// As [`Gateway::append`], for entries that have ids of their own.
-    pub async fn append_entries(&self, key: &SessionKey, entries: Vec<Entry>) -> Result<Appended> {
+    pub async fn append_entries(&self, key: &SessionKey, mut entries: Vec<Entry>) -> Result<Appended> {
         refuse_proxy(key)?;
-        let branch = Branch::at_leaf(self.session_slot(key)?);
+        let session = self.session_slot(key)?;
+        let request = entries.last().and_then(|entry| entry.message()?.idempotency_key.clone());
+        let spoken = entries.iter().position(|entry| entry.message().is_some_and(|m| m.origin() == Origin::Person));
+        if spoken.is_some() {
+            self.greet_between_turns(&session, Arrival { idempotency_key: request.as_deref(), resumes: None }).await?;
+        }
+        let branch = Branch::at_leaf(session);
         let mut locked = branch.session.lock_or_create().await?;
         let session_id = locked.row.session_id.clone();
-        if let Some(request) = entries.last().and_then(|entry| entry.message()?.idempotency_key.clone()) {
-            let (store, id) = (&branch.session.store, session_id.clone());
-            store.settled().await;
-            if store.read(move |reader| reader.transcript(&id)?.last_of_request(&request)).await?.is_some() {
-                return Ok(Appended { session_id, entry_ids: Vec::new() });
+        if let Some(request) = request {
+            let stored = locked.read(move |tree| tree.of_request(&request)).await?;
+            let content = |entry: &Entry| entry.message().map(|message| message.full_text());
+            if stored.last().is_some_and(|last| content(last) != entries.last().and_then(content)) {
+                return Err(resend::reused_key());
+            } else if !stored.is_empty() {
+                return Ok(Appended { session_id, entry_ids: stored.iter().map(|entry| entry.id.clone()).collect() });
             }
         }
         let (is_start, row) = (locked.leaf.is_none() && !entries.is_empty(), &mut locked.row);
         let messages = || entries.iter().filter_map(Entry::message);
         let added = messages().map(|message| tersely_transcript::tokens::of_message(message));
         row.context_tokens = Some(added.fold(row.context_tokens.unwrap_or(0), u32::saturating_add));
-        if messages().any(|message| message.origin() == Origin::Person) {
+        if let Some(at) = spoken {
+            entries.splice(at..at, crate::system_events::take(row));
             row.last_interaction_at = Some(self.now());
         }
         let (entries, pending) = locked.append(entries);
@@ -89,7 +101,8 @@ impl Gateway {
             let setting = self.setting(key, self.model_of(key, &branch.row().await?, None)?, 0, None).await?;
             self.notify_added(&branch, &setting, &entries, is_start).await?;
         }
-        Ok(Appended { session_id, entry_ids: entries.iter().map(|entry| entry.id.clone()).collect() })
+        let given = entries.iter().filter(|entry| entry.message().is_some());
+        Ok(Appended { session_id, entry_ids: given.map(|entry| entry.id.clone()).collect() })
     }
 
     /// Reads one page straight from the store, however long the history is.
@@ -98,7 +111,12 @@ impl Gateway {
         let page = self.read_transcript(key, query.session_id, move |tree| match (query.all, query.before) {
             (true, before) => tree.written_page(before.as_deref(), limit),
             (false, Some(before)) => tree.branch_page(tree.parent(&before)?, limit),
-            (false, None) => tree.branch_page(query.until.or(tree.info()?.leaf), limit),
+            (false, None) => match query.until {
+                Some(until) => {
+                    tree.branch_page(Some(descend(tree, until, query.ahead.unwrap_or(0).min(limit))?), limit)
+                }
+                None => tree.branch_page(tree.info()?.leaf, limit),
+            },
         });
         page.await.map(|page| HistoryPage { entries: page.entries, next: page.next })
     }
@@ -110,8 +128,11 @@ impl Gateway {
     /// Has every later summary quote an entry of the present branch, or stops that.
     pub async fn pin(&self, key: &SessionKey, entry_id: EntryId, pinned: bool) -> Result<Vec<EntryId>> {
         let branch = Branch::current(self.session(key).await?).await?;
-        let recall = Recall::new(branch.clone(), branch.live().await?.leaf.clone());
-        if recall.entries(vec![entry_id.clone()]).await?.iter().all(|entry| entry.outgoing().is_none()) {
+        let (tip, ids) = (branch.live().await?.leaf.clone().unwrap_or_default(), [entry_id.clone()]);
+        let is_said = move |tree: &TranscriptTree| {
+            Ok(tree.require(&ids[0])?.outgoing().is_some() && !tree.on_branch(&tip, &ids)?.is_empty())
+        };
+        if !branch.read(is_said).await? {
             return Err(StoreError::NoEntry(entry_id).into());
         }
         branch.commit(vec![Entry::new(Marker::Pin { entry_id, pinned })], |_| ()).await?;
@@ -138,6 +159,16 @@ impl Gateway {
         });
         read.await?.ok_or_else(missing)
     }
+}
+
+/// The entry that many steps below `id`, or the end of its branch, taking the newest way at each fork.
+fn descend(tree: &TranscriptTree, mut id: EntryId, steps: usize) -> tersely_store::Result<EntryId> {
+    for _ in 0..steps {
+        let goes_on = |child: &Arc<Entry>| !child.is_side() && !matches!(child.body, Body::Leaf { .. });
+        let Some(child) = tree.children(&id, MAX_FORKS)?.into_iter().rfind(goes_on) else { break };
+        id.clone_from(&child.id);
+    }
+    Ok(id)
 }
 
 pub(crate) fn refuse_proxy(key: &SessionKey) -> Result<()> {

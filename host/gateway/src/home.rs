@@ -48,6 +48,13 @@ impl Home {
         self.agent(agent).join("sessions.sqlite")
     }
 
+    /// Whether a canonical path is a store or one of its logs. Only SQLite may open those: a
+    /// process loses its locks on a file when it closes any descriptor of it.
+    pub(crate) fn is_store_file(&self, path: &Path) -> bool {
+        let mut stores = self.agents().into_iter().filter_map(|agent| self.store(&agent).canonicalize().ok());
+        stores.any(|store| path.as_os_str().as_encoded_bytes().starts_with(store.as_os_str().as_encoded_bytes()))
+    }
+
     /// The agents that have a store, in order.
     pub fn agents(&self) -> Vec<String> {
         let folders = fs::read_dir(self.0.join("agents")).into_iter().flatten().flatten();
@@ -108,11 +115,18 @@ impl Home {
     }
 }
 
+/// New folders are synced into their parents. SQLite and the archives sync only the folder that they write in.
 pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
+    let new: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(GatewayError::file("create", path))
+    builder.recursive(true).create(path).map_err(GatewayError::file("create", path))?;
+    for parent in new.into_iter().filter_map(Path::parent) {
+        // Not every file system can sync a folder, which SQLite accepts too.
+        let _ = File::open(parent).and_then(|parent| parent.sync_all());
+    }
+    Ok(())
 }
 
 /// Options that create a file for its owner only.
@@ -124,11 +138,12 @@ pub fn private_file() -> fs::OpenOptions {
     options
 }
 
-/// Replaces a file in one step, so that no reader sees half of it.
+/// Replaces a file in one step, so that neither a reader nor a power cut leaves half of it.
 pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(bytes)?;
+        file.as_file().sync_data()?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
     write().map_err(GatewayError::file("write", path))

@@ -14,7 +14,7 @@ use crate::compact::{SummaryModel, session_info};
 use crate::key::DEFAULT_AGENT;
 use crate::recall::Recall;
 use crate::setting::Setting;
-use crate::{Gateway, Result};
+use crate::{Gateway, GatewayError, Result};
 
 /// The author of a summary that the caller wrote or edited.
 const GIVEN: &str = "edited";
@@ -38,7 +38,7 @@ pub(crate) struct Scopes {
 impl Scopes {
     pub fn bind(&self, plugin: &Arc<Plugin>) -> Arc<Bound> {
         let mut bound = self.bound.lock();
-        if let Some(earlier) = bound.iter().find(|earlier| Arc::ptr_eq(earlier.plugin(), plugin)) {
+        if let Some(earlier) = bound.iter().find(|earlier| earlier.plugin().source() == plugin.source()) {
             return earlier.clone();
         }
         let new = Arc::new(plugin.bind(Scope {
@@ -63,6 +63,16 @@ impl Scopes {
                 }
                 Err(_) => tracing::warn!(key = session.key, plugin = extension.id(), "an extension failed"),
             }
+        }
+    }
+
+    /// Keeps a draft from the branches that lack the pins and state which its authors were given.
+    pub fn confine(&self, draft: &mut Entry) {
+        let states: Vec<_> = self.bound.lock().iter().map(|bound| state_type(bound.plugin().id())).collect();
+        if let (Body::Compaction(compaction), Some(anchor)) = (&mut draft.body, &draft.anchor_id)
+            && let Some(provenance) = &mut compaction.provenance
+        {
+            provenance.requires = self.live.last_influence(anchor, &states);
         }
     }
 
@@ -92,7 +102,8 @@ pub(crate) enum Author<'a> {
     Plugin(Arc<Bound>),
     /// One that could not be loaded; the chain reports it and goes on.
     Missing(String, Failure),
-    Given(String),
+    /// The caller's text, and the provider whose preview it is, if any.
+    Given(String, Option<String>),
     /// Loaded only if it comes to that.
     Digest(&'a Gateway, &'a Scopes),
 }
@@ -114,7 +125,7 @@ impl Provider for Author<'_> {
         match self {
             Self::Plugin(bound) => bound.plugin().id(),
             Self::Missing(name, _) => name,
-            Self::Given(_) => GIVEN,
+            Self::Given(_, drafted_by) => drafted_by.as_deref().unwrap_or(GIVEN),
             Self::Digest(..) => DIGEST,
         }
     }
@@ -123,7 +134,7 @@ impl Provider for Author<'_> {
         match self {
             Self::Plugin(bound) => bound.summarize(brief).await,
             Self::Missing(_, failure) => Err(failure.clone()),
-            Self::Given(text) => Ok(Summary { text: text.clone(), details: None }),
+            Self::Given(text, _) => Ok(Summary { text: text.clone(), details: None }),
             Self::Digest(gateway, scopes) => {
                 let plugin = gateway.plugins.provider(DIGEST).await.map_err(Into::<Failure>::into)?;
                 scopes.bind(&plugin).summarize(brief).await
@@ -141,10 +152,17 @@ impl Gateway {
         }
     }
 
-    /// Fails unless the default agent's provider can be loaded.
+    /// Fails unless the default agent's provider, if one is set, can be used.
     pub async fn check_provider(&self) -> Result<()> {
-        let Some(name) = self.config().agent(DEFAULT_AGENT).compaction.provider.clone() else { return Ok(()) };
-        self.named_provider(&self.provider_name(&name)).await.map(drop)
+        let agent = self.config().agent(DEFAULT_AGENT).clone();
+        let Some(name) = &agent.compaction.provider else { return Ok(()) };
+        let has_model = agent.model.is_some() || agent.compaction.model.is_some();
+        self.check_named(&self.provider_name(name), has_model).await
+    }
+
+    /// A provider that was asked for by name is an error if it is not there, and not a fallback.
+    pub(crate) async fn check_named(&self, name: &str, has_model: bool) -> Result<()> {
+        if self.named_provider(name).await?.is_some() || has_model { Ok(()) } else { Err(GatewayError::NoModel) }
     }
 
     /// None for the built-in summariser.

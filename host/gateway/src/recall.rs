@@ -1,5 +1,6 @@
 //! Reaches what compaction took out of the context: search over the originals, and reading one.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tersely_formats::wire::Tool;
 use tersely_store::{Hit, SearchScope, StoreError};
-use tersely_transcript::{Entry, EntryId, Role, Tree, tokens};
+use tersely_transcript::{Entry, EntryId, Role, tokens};
 
 use crate::branch::Branch;
 use crate::{Gateway, GatewayError, Result, SessionKey};
@@ -47,6 +48,9 @@ impl Gateway {
             }
         }
         hits.sort_by(|a, b| b.score.total_cmp(&a.score));
+        // A successor transcript repeats the tail of the one before.
+        let mut seen = HashSet::new();
+        hits.retain(|hit| seen.insert((hit.key.clone(), hit.entry_id.clone(), hit.timestamp.clone())));
         Ok(hits.into_iter().take(limit).map(SearchHit::from).collect())
     }
 
@@ -167,11 +171,7 @@ impl Recall {
     /// Those of `ids` that are on the branch.
     pub(crate) async fn entries(&self, ids: Vec<EntryId>) -> Result<Vec<Arc<Entry>>> {
         let Some(tip) = self.tip.clone() else { return Ok(Vec::new()) };
-        let read = self.branch.read(move |tree| {
-            let on_branch = tree.on_branch(&tip, &ids)?;
-            ids.iter().filter(|id| on_branch.contains(*id)).filter_map(|id| tree.entry(id).transpose()).collect()
-        });
-        read.await
+        self.branch.read(move |tree| tree.originals(&tip, &ids)).await
     }
 }
 

@@ -76,7 +76,7 @@ impl Gateway {
         drop(locked);
         // A message that is sent again belongs where it was first stored.
         let Some(request) = arrival.idempotency_key.map(str::to_owned) else { return Ok(true) };
-        Ok(Branch::at_leaf(session.clone()).read(move |tree| tree.last_of_request(&request)).await?.is_none())
+        Ok(Branch::at_leaf(session.clone()).read(move |tree| tree.of_request(&request)).await?.is_empty())
     }
 
     /// The caller holds the session's queue.

@@ -172,7 +172,7 @@ impl Gateway {
         if created {
             let parent = self.session_slot(&Route { thread: None, ..route.clone() }.key(settings)?)?;
             created = match parent.key != key && parent.exists().await? {
-                true => self.fork_into(&parent, &session, None).await?,
+                true => self.fork_into(&parent, &session, None, None).await?,
                 false => session.create(Row::default(), None, Vec::new()).await?,
             };
         }

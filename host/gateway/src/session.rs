@@ -8,9 +8,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tersely_store::{Pending, Row, Store};
+use tersely_store::{PARENT_ENTRY, Pending, Row, Store, TranscriptTree, Writer};
 use tersely_transcript::{Body, Entry, EntryId, Header, Live};
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, broadcast};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
 use crate::compact::Jobs;
@@ -24,7 +24,7 @@ pub(crate) struct Session {
     pub key: SessionKey,
     pub store: Store,
     /// Held for a whole turn. It is fair, so turns run in the order in which they came.
-    pub queue: Mutex<()>,
+    pub queue: Arc<Mutex<()>>,
     pub jobs: parking_lot::Mutex<Jobs>,
     state: Mutex<Option<State>>,
     /// Counts resets, so that work begun before one cannot write after it.
@@ -32,6 +32,7 @@ pub(crate) struct Session {
     abort: parking_lot::Mutex<CancellationToken>,
     stopping: CancellationToken,
     events: broadcast::Sender<Event>,
+    upkeep: Arc<Notify>,
     clock: Clock,
 }
 
@@ -41,9 +42,20 @@ pub(crate) struct State {
     pub matches: Matches,
     /// Whether the next turn has an automatic compaction to tell of.
     pub unannounced_compaction: bool,
+    /// The number of the last message.
+    pub numbered: u32,
     /// Most recently used last.
     lives: Vec<Arc<Live>>,
     failures_seen: u64,
+}
+
+/// The transcript that a fork or a successor goes on from.
+pub(crate) struct Parent {
+    pub session_id: String,
+    /// Its entries up to this one are the new transcript's history, though they were not all copied.
+    pub entry_id: Option<EntryId>,
+    /// Its summaries cite messages up to this number, so the new transcript's come after.
+    pub numbered: u32,
 }
 
 pub(crate) struct Locked<'a> {
@@ -56,15 +68,21 @@ impl Session {
         Self {
             key,
             store,
-            queue: Mutex::default(),
+            queue: Arc::default(),
             jobs: Default::default(),
             state: Mutex::default(),
             era: AtomicU64::default(),
             abort: gateway.stopping.child_token().into(),
             stopping: gateway.stopping.clone(),
             events: gateway.events.clone(),
+            upkeep: gateway.upkeep.wanted.clone(),
             clock: gateway.clock.clone(),
         }
+    }
+
+    /// For a session that no subscriber should hear of.
+    pub fn unannounced(self) -> Self {
+        Self { events: broadcast::channel(1).0, ..self }
     }
 
     pub async fn lock(&self) -> Result<Locked<'_>> {
@@ -80,6 +98,31 @@ impl Session {
             drop(locked.start_transcript(None, Vec::new()));
         }
         Ok(locked)
+    }
+
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(self.load().await?.is_some())
+    }
+
+    /// Starts the session with this row and these entries, in one write. False if it exists already.
+    pub async fn create(&self, row: Row, parent: Option<Parent>, entries: Vec<Arc<Entry>>) -> Result<bool> {
+        let mut state = self.load().await?;
+        if state.is_some() {
+            return Ok(false);
+        }
+        *state = Some(State::new(row, None, self.store.failures()));
+        let pending = self.locked(state)?.start_transcript(parent, entries);
+        Ok(pending.await.map(|()| true)?)
+    }
+
+    /// Writes straight to the store while no one else can, and reads the state afresh afterwards.
+    pub async fn bypass<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Writer) -> tersely_store::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut state = self.state.lock().await;
+        *state = None;
+        Ok(self.store.write(work).await?)
     }
 
     /// Cancelled by the next abort, reset or shutdown.
@@ -115,7 +158,7 @@ impl Session {
             let read = self.store.read(move |reader| {
                 let Some(row) = reader.row(key.as_str())? else { return Ok(None) };
                 let leaf = reader.transcript(&row.session_id)?.info()?.leaf;
-                Ok(Some(State::new(row, leaf, failures)))
+                Ok(Some(State { numbered: reader.last_number(key.as_str())?, ..State::new(row, leaf, failures) }))
             });
             *state = read.await?;
         }
@@ -125,7 +168,15 @@ impl Session {
 
 impl State {
     fn new(row: Row, leaf: Option<EntryId>, failures_seen: u64) -> Self {
-        Self { row, leaf, matches: Matches::default(), unannounced_compaction: false, lives: Vec::new(), failures_seen }
+        Self {
+            row,
+            leaf,
+            matches: Matches::default(),
+            unannounced_compaction: false,
+            numbered: 0,
+            lives: Vec::new(),
+            failures_seen,
+        }
     }
 }
 
@@ -134,13 +185,7 @@ impl Locked<'_> {
     pub async fn live(&mut self, tip: Option<EntryId>) -> Result<Arc<Live>> {
         let live = match self.lives.iter().position(|live| live.leaf == tip) {
             Some(at) => self.lives.remove(at),
-            None => {
-                let session_id = self.row.session_id.clone();
-                self.session.store.settled().await;
-                let read =
-                    self.session.store.read(move |reader| Live::of(&reader.transcript(&session_id)?, tip.as_deref()));
-                Arc::new(read.await?)
-            }
+            None => Arc::new(self.read(move |tree| Live::of(tree, tip.as_deref())).await?),
         };
         if self.lives.len() >= CACHED_BRANCHES {
             self.lives.remove(0);
@@ -153,6 +198,10 @@ impl Locked<'_> {
     pub fn append(&mut self, entries: Vec<Entry>) -> (Vec<Arc<Entry>>, Pending<()>) {
         let mut leaf = self.leaf.clone();
         let link = |mut entry: Entry| {
+            if entry.id.is_empty() {
+                self.numbered += 1;
+                entry.id = Entry::numbered_id(self.numbered);
+            }
             entry.parent_id = leaf.replace(entry.id.clone());
             Arc::new(entry)
         };
@@ -167,13 +216,43 @@ impl Locked<'_> {
     }
 
     /// Gives the key a new transcript that holds `entries`. The one before stays in the store.
-    pub fn start_transcript(&mut self, parent_session: Option<String>, entries: Vec<Arc<Entry>>) -> Pending<()> {
-        let header = Header { parent_session, ..Header::new(uuid::Uuid::new_v4().to_string()) };
+    pub fn start_transcript(&mut self, parent: Option<Parent>, entries: Vec<Arc<Entry>>) -> Pending<()> {
+        let mut header = Header::new(uuid::Uuid::new_v4().to_string());
+        if let Some(parent) = parent {
+            header.parent_session = Some(parent.session_id);
+            header.extra.extend(parent.entry_id.map(|id| (PARENT_ENTRY.into(), id.into())));
+            self.numbered = parent.numbered;
+        }
         self.row.session_id = header.id.clone();
         self.row.session_started_at = self.row.session_started_at.or(Some((self.session.clock)()));
         self.leaf = entries.iter().rfind(|entry| !entry.is_side()).map(|entry| entry.id.clone());
         (self.lives, self.matches) = Default::default();
+        self.session.upkeep.notify_one();
         self.write(Some(header), entries)
+    }
+
+    /// Goes on in one of the key's transcripts, from `leaf`.
+    pub fn resume_transcript(&mut self, session_id: String, leaf: Option<EntryId>) -> Pending<()> {
+        (self.row.session_id, self.leaf) = (session_id, leaf);
+        (self.lives, self.matches) = Default::default();
+        self.save(Vec::new())
+    }
+
+    /// Reads the transcript, with every write so far, and lets no other come meanwhile.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&TranscriptTree) -> tersely_store::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let session_id = self.row.session_id.clone();
+        self.session.store.settled().await;
+        Ok(self.session.store.read(move |reader| work(&reader.transcript(&session_id)?)).await?)
+    }
+
+    /// Stores the row, lets go of the lock, and waits until the row is on disk.
+    pub async fn finish(mut self) -> Result<SessionSummary> {
+        let (pending, summary) = (self.save(Vec::new()), self.summary());
+        drop(self);
+        Ok(pending.await.map(|()| summary)?)
     }
 
     pub fn summary(&self) -> SessionSummary {
@@ -182,11 +261,14 @@ impl Locked<'_> {
 
     fn write(&mut self, header: Option<Header>, entries: Vec<Arc<Entry>>) -> Pending<()> {
         self.extend_lives(&entries);
+        self.numbered = self.numbered.max(Entry::last_number(&entries));
         self.row.updated_at = (self.session.clock)();
         let (key, row, leaf, appended) = (self.session.key.clone(), self.row.clone(), self.leaf.clone(), entries.len());
+        let numbered = self.numbered;
         let pending = self.session.store.write(move |writer| {
             if let Some(header) = header {
                 writer.create_transcript(key.as_str(), &header, row.updated_at)?;
+                writer.reserve_numbers(&header.id, numbered)?;
             }
             writer.append(&row.session_id, &entries, leaf.as_deref(), row.updated_at)?;
             writer.put_row(key.as_str(), &row)

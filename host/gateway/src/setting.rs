@@ -1,6 +1,7 @@
 //! Works out what applies to one request: its model, its limits, and who writes its summaries.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use tersely_compaction::{Budget, CompactionSettings, Limits};
 use tersely_formats::wire::Api;
@@ -8,6 +9,7 @@ use tersely_models::{Models, Target, WindowSource};
 use tersely_store::Row;
 
 use crate::config::AgentSettings;
+use crate::flush::Flush;
 use crate::{Gateway, Result, SessionKey};
 
 /// Sizes the summary where no window is known. Nothing is refused for being larger.
@@ -27,11 +29,20 @@ pub(crate) struct Setting {
     pub limits: Option<Limits>,
     /// The estimate of the system prompt and the tools.
     pub fixed: u32,
+    /// That of the tools which join them after the first compaction.
+    pub fixed_once_compacted: u32,
     pub max_output: Option<u32>,
     /// The summary model and its fallbacks, in order. Empty if there is none.
     pub summarisers: Vec<Target>,
-    /// Only turns save notes; another program's agent has a memory of its own.
-    pub flushes_memory: bool,
+    pub flush: Flush,
+    pub spent: Arc<Spent>,
+}
+
+/// The tokens that summary models have reported under one setting.
+#[derive(Default)]
+pub(crate) struct Spent {
+    pub input: AtomicU64,
+    pub output: AtomicU64,
 }
 
 impl Gateway {
@@ -75,9 +86,11 @@ impl Gateway {
             window_source: WindowSource::Unknown,
             limits: None,
             fixed,
+            fixed_once_compacted: 0,
             max_output,
             summarisers,
-            flushes_memory: false,
+            flush: Flush::Never,
+            spent: Arc::default(),
         };
         setting.find_window().await;
         Ok(setting)
@@ -90,7 +103,9 @@ impl Setting {
             let found = self.models.limits(model).await;
             (self.window, self.window_source) = (found.window, found.source);
         }
-        if let Some(cap) = self.agent.context_tokens.filter(|&cap| self.window.is_none_or(|window| cap < window)) {
+        if let Some(cap) =
+            self.agent.context_tokens.map(u32::from).filter(|&cap| self.window.is_none_or(|window| cap < window))
+        {
             (self.window, self.window_source) = (Some(cap), WindowSource::Config);
         }
         self.limits =
@@ -110,9 +125,10 @@ impl Setting {
         self.limits = Some(Limits::of_budget(budget, &self.compaction));
     }
 
-    pub fn budget(&self, row: &Row) -> Budget {
+    pub fn budget(&self, row: &Row, is_compacted: bool) -> Budget {
+        let fixed = self.fixed + if is_compacted { self.fixed_once_compacted } else { 0 };
         let assumed = || Limits::of_window(ASSUMED_WINDOW, None, &self.compaction);
-        Budget { limits: self.limits.unwrap_or_else(assumed), fixed: self.fixed, calibration: self.calibration(row) }
+        Budget { limits: self.limits.unwrap_or_else(assumed), fixed, calibration: self.calibration(row) }
     }
 
     /// Another model has another tokenizer, so what was learnt of it does not apply.
@@ -123,10 +139,10 @@ impl Setting {
         row.calibration.filter(|_| self.model.as_ref().is_some_and(is_same)).unwrap_or_default()
     }
 
-    /// Records the provider's count for a request whose messages had this estimate.
-    pub fn observe(&self, row: &mut Row, messages: u32, reported: u32) {
+    /// Records the provider's count for a request that had this estimate.
+    pub fn observe(&self, row: &mut Row, estimate: u32, reported: u32) {
         let mut calibration = self.calibration(row);
-        calibration.observe(self.fixed.saturating_add(messages), reported);
+        calibration.observe(estimate, reported);
         row.calibration = Some(calibration);
         row.model = self.model.as_ref().map(|model| model.id().to_owned());
         row.model_provider = self.model.as_ref().map(|model| model.provider().to_owned());

@@ -31,6 +31,10 @@ impl ApiError {
         Self::new(ErrorKind::InvalidRequest, message, "docs/api.md gives each request's fields")
     }
 
+    pub(crate) fn no_path() -> Self {
+        Self::new(ErrorKind::NotFound, "there is no such path", "/openapi.json lists the endpoints")
+    }
+
     pub(crate) fn too_large() -> Self {
         let message = format!("the body is larger than {} MiB", crate::MAX_BODY_BYTES >> 20);
         Self::new(ErrorKind::TooLarge, message, "send it in several requests, or with fewer images")

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{ConnectInfo, FromRequest, Request, State};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, header};
@@ -11,6 +11,7 @@ use axum::response::Response;
 use tersely_gateway::ErrorKind;
 
 use crate::error::{ApiError, Result};
+use crate::extract::RawBody;
 use crate::{MAX_BODY_BYTES, Shared};
 
 pub(crate) async fn admit(State(gateway): State<Shared>, request: Request, next: Next) -> Result<Response> {
@@ -46,11 +47,13 @@ pub(crate) async fn admit(State(gateway): State<Shared>, request: Request, next:
 }
 
 pub(crate) async fn token(State(gateway): State<Shared>, request: Request, next: Next) -> Result<Response> {
-    if gateway.shows_token(request.headers()) {
-        Ok(next.run(request).await)
-    } else {
-        Err(unauthorized("Authorization: Bearer"))
+    if !gateway.shows_token(request.headers()) {
+        return Err(unauthorized("Authorization: Bearer"));
     }
+    // Read here, since a handler that answered without its body would cost the client its connection.
+    let (head, body) = request.into_parts();
+    let RawBody(body) = RawBody::from_request(Request::from_parts(head.clone(), body), &()).await?;
+    Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 
 /// Whether a request comes from this machine, and not through a reverse proxy on it.

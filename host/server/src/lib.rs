@@ -1,11 +1,14 @@
-//! The gateway over HTTP: the session API under `/v1`, and the proxy under `/proxy`.
+//! The gateway over HTTP: the session API under `/v1`, the proxy under `/proxy`, and the console at `/`.
 //!
 //! Handlers only translate. What the product does is the gateway's business.
 
 mod api;
+mod console;
 mod error;
 mod extract;
 mod guard;
+mod mcp;
+mod openapi;
 mod proxy;
 
 use std::net::SocketAddr;
@@ -15,10 +18,11 @@ use std::time::Duration;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::any;
 use axum::serve::ListenerExt;
-use axum::{Router, middleware};
-use tersely_gateway::{ErrorKind, Gateway};
+use axum::{Extension, Router, middleware};
+use tersely_gateway::Gateway;
 use tokio::net::TcpListener;
 
+pub use api::SignInCode;
 pub use error::{ApiError, ErrorBody};
 
 /// For any request, and for a compressed one once decoded.
@@ -30,13 +34,17 @@ type Shared = Arc<Gateway>;
 
 /// Every route, behind its guards.
 pub fn router(gateway: Arc<Gateway>) -> Router {
-    let (api, _) = api::routes().split_for_parts();
+    let (api, documented) = api::routes().split_for_parts();
+    let (open, documented_open) = api::open_routes().split_for_parts();
     Router::new()
         .merge(api.route_layer(middleware::from_fn_with_state(gateway.clone(), guard::token)))
+        .merge(open)
+        .layer(Extension(api::Codes::default()))
+        .merge(console::routes())
+        .route("/openapi.json", openapi::serve([documented, documented_open]))
+        .route("/mcp/{key}", any(mcp::serve))
         .route("/proxy/{provider}/{*path}", any(proxy::forward))
-        .fallback(async || {
-            ApiError::new(ErrorKind::NotFound, "there is no such path", "docs/api.md lists the endpoints")
-        })
+        .fallback(async || ApiError::no_path())
         .layer(middleware::from_fn_with_state(gateway.clone(), guard::admit))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(gateway)

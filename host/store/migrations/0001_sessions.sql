@@ -36,6 +36,8 @@ CREATE TABLE entries (
     anchor_id  TEXT,
     compaction INTEGER NOT NULL,
     side       INTEGER NOT NULL,
+    -- Its parent is not the entry that was written just before it.
+    jump       INTEGER NOT NULL,
     request    TEXT,
     json       TEXT    NOT NULL,
     UNIQUE (transcript, id)
@@ -49,6 +51,8 @@ CREATE INDEX entries_by_anchor ON entries (transcript, anchor_id) WHERE anchor_i
 CREATE INDEX entries_by_parent ON entries (transcript, parent_id);
 -- Serves the check for a request that is sent again with its idempotency key.
 CREATE INDEX entries_by_request ON entries (transcript, request) WHERE request IS NOT NULL;
+-- Serves the list of branches.
+CREATE INDEX jumps ON entries (transcript) WHERE jump;
 -- Serves the list of checkpoints.
 CREATE INDEX compactions ON entries (transcript) WHERE compaction;
 

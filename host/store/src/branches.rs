@@ -51,11 +51,20 @@ impl TranscriptTree<'_> {
 
     /// The last entries of the newest `limit` branches, newest first.
     pub fn ends(&self, limit: u32) -> Result<Vec<Arc<Entry>>> {
-        let sql = "SELECT json FROM entries AS tip WHERE transcript = ?1 AND NOT side AND NOT EXISTS (
+        // A branch can end only just before a jump or at the newest entry, so the rest is not read.
+        let sql = "WITH stops (at) AS (
+                       SELECT seq FROM entries INDEXED BY jumps WHERE transcript = ?1 AND jump UNION ALL VALUES (?3)
+                   )
+                   SELECT json FROM entries AS tip WHERE seq IN (
+                       SELECT (
+                           SELECT seq FROM entries INDEXED BY entries_in_order
+                           WHERE transcript = ?1 AND seq < at AND NOT side ORDER BY seq DESC LIMIT 1
+                       ) FROM stops
+                   ) AND NOT EXISTS (
                        SELECT 1 FROM entries INDEXED BY entries_by_parent
                        WHERE transcript = ?1 AND parent_id = tip.id AND NOT side
                    ) ORDER BY seq DESC LIMIT ?2";
-        self.select(sql, params![self.number, limit])
+        self.select(sql, params![self.number, limit, i64::MAX])
     }
 
     /// The entries up to `tip` and all that is anchored at them, as a tree of its own, in the order

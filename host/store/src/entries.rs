@@ -7,6 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde_json::value::RawValue;
 use tersely_transcript::{Entry, EntryId, Header, Tree};
 
+use crate::store::encode;
 use crate::{Reader, Result, StoreError, Writer};
 
 /// A page ends early once it holds this much, so that screenshots cannot make it huge.
@@ -154,11 +155,27 @@ impl TranscriptTree<'_> {
         self.select(sql, params![self.number, id, limit])
     }
 
-    /// The newest message that was stored under this idempotency key.
-    pub fn last_of_request(&self, key: &str) -> Result<Option<Arc<Entry>>> {
+    /// The messages that were stored under this idempotency key, oldest first: here or, if there
+    /// are none, in the transcript that this one carries on from.
+    pub fn of_request(&self, key: &str) -> Result<Vec<Arc<Entry>>> {
         let sql = "SELECT json FROM entries INDEXED BY entries_by_request WHERE transcript = ? AND request = ?
-                   ORDER BY seq DESC LIMIT 1";
-        Ok(self.select(sql, params![self.number, key])?.pop())
+                   ORDER BY seq";
+        let own = self.select(sql, params![self.number, key])?;
+        let mut parent = self.db.prepare_cached(
+            "SELECT earlier.id FROM transcripts AS this JOIN transcripts AS earlier
+             ON earlier.session_id = this.header ->> 'parentSession' AND earlier.key = this.key WHERE this.id = ?",
+        )?;
+        match parent.query_row([self.number], |row| row.get::<_, i64>(0)).optional()? {
+            Some(parent) if own.is_empty() => self.select(sql, params![parent, key]),
+            _ => Ok(own),
+        }
+    }
+
+    /// The id of the entry that was written last.
+    fn newest(&self) -> Result<Option<EntryId>> {
+        let mut select =
+            self.db.prepare_cached("SELECT id FROM entries WHERE transcript = ? ORDER BY seq DESC LIMIT 1")?;
+        Ok(select.query_row([self.number], |row| row.get(0)).optional()?)
     }
 
     pub(crate) fn links(&self, id: &str) -> Result<(i64, Option<EntryId>)> {
@@ -194,7 +211,7 @@ impl Writer<'_> {
         let mut insert = self
             .db
             .prepare_cached("INSERT INTO transcripts (session_id, key, header, updated_at) VALUES (?, ?, ?, ?)")?;
-        insert.execute(params![header.id, key, serde_json::to_string(header)?, now])?;
+        insert.execute(params![header.id, key, encode(header)?, now])?;
         Ok(())
     }
 
@@ -205,18 +222,26 @@ impl Writer<'_> {
     }
 
     /// Appends entries, each of whose parents must come before it, and sets the leaf.
+    ///
+    /// Callers queue writes without waiting, so one may name what an earlier one failed to store.
     pub fn append(&self, session_id: &str, entries: &[Arc<Entry>], leaf: Option<&str>, now: i64) -> Result<()> {
-        let tree = self.transcript(session_id)?;
+        let tree = self.transcript(session_id).map_err(|error| match error {
+            StoreError::NoTranscript(_) => StoreError::Orphan,
+            error => error,
+        })?;
+        let require = |id: Option<&str>, just_written: Option<&str>| match id {
+            Some(id) if Some(id) != just_written && !tree.contains(id)? => Err(StoreError::Orphan),
+            _ => Ok(()),
+        };
         let mut insert = self.db.prepare_cached(
-            "INSERT INTO entries (transcript, id, parent_id, anchor_id, compaction, side, request, json)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO entries (transcript, id, parent_id, anchor_id, compaction, side, jump, request, json)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
-        let mut previous = None;
+        let newest = tree.newest()?;
+        let mut previous = newest.as_deref();
         for entry in entries {
-            if let Some(parent) = entry.parent_id.as_ref().filter(|&parent| Some(parent) != previous) {
-                tree.links(parent)?;
-            }
-            let (is_compaction, json) = (entry.compaction().is_some(), serde_json::to_string(entry)?);
+            require(entry.parent_id.as_deref(), previous)?;
+            let (is_compaction, json) = (entry.compaction().is_some(), encode(entry)?);
             let request = entry.message().and_then(|message| message.idempotency_key.as_deref());
             let Entry { id, parent_id, anchor_id, .. } = &**entry;
             insert.execute(params![
@@ -226,11 +251,13 @@ impl Writer<'_> {
                 anchor_id,
                 is_compaction,
                 entry.is_side(),
+                previous.is_some() && parent_id.as_deref() != previous,
                 request,
                 json
             ])?;
-            previous = Some(&entry.id);
+            previous = Some(entry.id.as_str());
         }
+        require(leaf, previous)?;
         let mut update = self.db.prepare_cached(
             "UPDATE transcripts SET leaf = ?, entries = entries + ?, numbered = max(numbered, ?), updated_at = ?
              WHERE id = ?",

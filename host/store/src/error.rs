@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rusqlite::ErrorCode;
+use rusqlite::ffi::SQLITE_IOERR_SHMSIZE;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -21,6 +22,10 @@ pub enum StoreError {
     NoTranscript(String),
     #[error("the entry {0:?} is not in this transcript")]
     NoEntry(String),
+    #[error("an earlier write that this one builds on has failed")]
+    Orphan,
+    #[error("the JSON is nested too deep to be stored")]
+    TooDeep,
     #[error("cannot write the archive {}: {cause}", path.display())]
     Archive { path: PathBuf, cause: Box<StoreError> },
     #[error("the store has been closed")]
@@ -32,6 +37,14 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// The error itself, without the file that it concerns.
+    pub fn root(&self) -> &Self {
+        match self {
+            Self::Open { cause, .. } | Self::Archive { cause, .. } => cause,
+            _ => self,
+        }
+    }
+
     pub fn hint(&self) -> String {
         match self {
             Self::Open { cause, .. } => return cause.hint(),
@@ -40,8 +53,9 @@ impl StoreError {
             Self::Damaged(_) => "the file was left as it is; restore a backup, or move it away to start afresh",
             Self::NoTranscript(_) | Self::NoEntry(_) => "take the id from the session's history",
             Self::Archive { .. } => "nothing was deleted; check that the archive folder is writable and has room",
+            Self::TooDeep => "keep arguments, schemas and other fields within 100 levels",
             Self::Closed => "try again once the daemon is back",
-            Self::ReadOnly | Self::Io(_) | Self::Sqlite(_) => {
+            Self::ReadOnly | Self::Orphan | Self::Io(_) | Self::Sqlite(_) => {
                 "check that the state folder is writable and its disk has room, then try again"
             }
         }
@@ -52,6 +66,10 @@ impl StoreError {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
+            // SQLite has a code of its own for a WAL index that cannot grow.
+            _ if error.sqlite_error().is_some_and(|error| error.extended_code.get() == SQLITE_IOERR_SHMSIZE) => {
+                Self::DiskFull
+            }
             Some(ErrorCode::DiskFull) => Self::DiskFull,
             Some(ErrorCode::ReadOnly) => Self::ReadOnly,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
@@ -62,7 +80,7 @@ impl From<rusqlite::Error> for StoreError {
 
 impl From<std::io::Error> for StoreError {
     fn from(error: std::io::Error) -> Self {
-        Self::Io(Arc::new(error))
+        if error.kind() == std::io::ErrorKind::StorageFull { Self::DiskFull } else { Self::Io(Arc::new(error)) }
     }
 }
 

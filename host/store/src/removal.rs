@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::store::connect;
 use crate::{Archive, Reader, Result, Store, StoreError, TranscriptTree, Writer};
@@ -36,18 +36,18 @@ impl Store {
         self.purge().await?;
         while self.write(|writer| writer.merge_step()).await? {}
         while self.write(|writer| writer.vacuum_step()).await? {}
+        // The copying is done beside the writer, which is then held up only for the rest.
         let path = self.path().to_owned();
-        let checkpoint = move || {
+        let copy = move || -> Result<Connection> {
             let db = connect(&path)?;
             db.busy_timeout(Duration::ZERO)?;
             db.pragma_update(None, "checkpoint_fullfsync", true)?;
-            // The first does the copying beside the writer, so that the second holds it up only briefly.
-            for mode in ["PASSIVE", "TRUNCATE"] {
-                db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |_| Ok(()))?;
-            }
-            Ok(())
+            checkpoint(&db, "PASSIVE").map(|()| db)
         };
-        tokio::task::spawn_blocking(checkpoint).await.unwrap_or(Err(StoreError::Closed))
+        let db = tokio::task::spawn_blocking(copy).await.unwrap_or(Err(StoreError::Closed))?;
+        let (done, truncated) = tokio::sync::oneshot::channel();
+        self.after_writes(move || _ = done.send(checkpoint(&db, "TRUNCATE")));
+        truncated.await.unwrap_or(Err(StoreError::Closed))
     }
 
     /// The size of the database and its WAL on disk.
@@ -60,6 +60,11 @@ impl Store {
         let files = ["-wal", "-shm", ""].map(|suffix| beside(path, suffix));
         Ok(files.iter().filter(|file| file.exists()).try_for_each(fs::remove_file)?)
     }
+}
+
+/// A reader in the way is no error: the checkpoint does what it can.
+fn checkpoint(db: &Connection, mode: &str) -> Result<()> {
+    Ok(db.pragma(None, "wal_checkpoint", mode, |_| Ok(()))?)
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {

@@ -2,6 +2,7 @@
 
 use rusqlite::{OptionalExtension, params};
 
+use crate::store::encode;
 use crate::{Reader, Result, Row, Writer};
 
 #[derive(Debug, Clone, Default)]
@@ -76,14 +77,7 @@ impl Writer<'_> {
              ON CONFLICT (key) DO UPDATE SET session_id = ?2, archived = ?3, pinned_at = ?4, updated_at = ?5, json = ?6",
         )?;
         let (archived, pinned_at) = (row.archived_at.is_some(), row.pinned_at.unwrap_or(0));
-        upsert.execute(params![
-            key,
-            row.session_id,
-            archived,
-            pinned_at,
-            row.updated_at,
-            serde_json::to_string(row)?
-        ])?;
+        upsert.execute(params![key, row.session_id, archived, pinned_at, row.updated_at, encode(row)?])?;
         Ok(())
     }
 }

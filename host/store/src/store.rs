@@ -16,6 +16,8 @@ use crate::{Pending, Result, StoreError, schema};
 
 const READERS: usize = 8;
 const CACHED_STATEMENTS: usize = 64;
+/// Where serde_json stops.
+const MAX_DEPTH: usize = 128;
 
 /// A cheap handle. The last one to be dropped finishes the queued writes and closes the file.
 #[derive(Clone)]
@@ -74,6 +76,10 @@ impl Store {
 
     fn start(path: PathBuf) -> Result<Self> {
         let mut db = connect(&path)?;
+        // SQLite settles for reading a file that it cannot write, and would never try again.
+        if db.is_readonly(rusqlite::MAIN_DB)? {
+            return Err(StoreError::ReadOnly);
+        }
         schema::prepare(&mut db)?;
         let (sender, queue) = mpsc::channel();
         let progress = Arc::new(Progress::default());
@@ -144,6 +150,16 @@ pub(crate) fn connect(path: &Path) -> Result<Connection> {
     let db = Connection::open(path)?;
     db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     Ok(db)
+}
+
+/// The JSON to store. What came in just under serde's limit of nesting may be over it here, and would never load.
+pub(crate) fn encode(value: &impl serde::Serialize) -> Result<String> {
+    let json = serde_json::to_string(value)?;
+    let may_be_deep = json.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count() >= MAX_DEPTH;
+    if may_be_deep && serde_json::from_str::<serde_json::Value>(&json).is_err() {
+        return Err(StoreError::TooDeep);
+    }
+    Ok(json)
 }
 
 impl Drop for Shared {

@@ -77,10 +77,16 @@ pub(crate) fn job<T: Send + 'static>(
 
 /// Runs until every sender is gone.
 pub(crate) fn run(mut db: Connection, queue: mpsc::Receiver<Box<dyn Job>>, progress: Arc<Progress>) {
+    let mut was_full = false;
     while let Ok(first) = queue.recv() {
         let mut batch: Vec<_> = std::iter::once(first).chain(queue.try_iter().take(BATCH - 1)).collect();
-        let outcomes = commit(&mut db, &mut batch).unwrap_or_else(|error| vec![Err(error); batch.len()]);
-        for error in outcomes.iter().filter_map(|outcome| outcome.as_ref().err()) {
+        let mut outcomes = commit(&mut db, &mut batch).unwrap_or_else(|error| vec![Err(error); batch.len()]);
+        for error in outcomes.iter_mut().filter_map(|outcome| outcome.as_mut().err()) {
+            // What builds on a write that found the disk full has failed for the same reason.
+            if was_full && matches!(error, StoreError::Orphan) {
+                *error = StoreError::DiskFull;
+            }
+            was_full = matches!(error, StoreError::DiskFull);
             tracing::warn!(%error, "a write to the store failed");
             progress.failures.fetch_add(1, Ordering::SeqCst);
         }

@@ -110,13 +110,15 @@ impl Live {
 
     /// The ids that are pinned now, in the order of pinning.
     pub fn pins(&self) -> Vec<EntryId> {
-        let mut pins = Vec::new();
-        for marker in self.entries().filter_map(|entry| entry.marker()) {
-            if let Marker::Pin { entry_id, pinned } = marker {
-                pins.retain(|id| *id != entry_id);
+        let (mut pins, mut decided) = (Vec::new(), HashSet::new());
+        for marker in self.entries().rev().filter_map(|entry| entry.marker()) {
+            if let Marker::Pin { entry_id, pinned } = marker
+                && decided.insert(entry_id.clone())
+            {
                 pins.extend(pinned.then_some(entry_id));
             }
         }
+        pins.reverse();
         pins
     }
 

@@ -101,9 +101,9 @@ impl Message {
         })
     }
 
-    /// Whether the reply ended in an error or an abort, so that its calls never ran.
+    /// Whether the reply ended in an error, an abort or the output limit, so that its calls never ran.
     pub fn was_cut_off(&self) -> bool {
-        matches!(self.stop_reason, Some(StopReason::Error | StopReason::Aborted))
+        matches!(self.stop_reason, Some(StopReason::Error | StopReason::Aborted | StopReason::Length))
     }
 
     pub fn failed(&self) -> bool {

@@ -42,6 +42,35 @@ const HARNESS_OPENINGS: &[&str] = &[
     "[The user ran a shell command]",
 ];
 
+/// How the tags start in which harnesses send text of their own. People write tags too, so any
+/// other is taken to be theirs.
+const HARNESS_TAGS: &[&str] = &[
+    // Claude Code
+    "system-reminder",
+    "command-",
+    "local-command-",
+    "bash-",
+    "ide_",
+    "task-notification",
+    "teammate-message",
+    "user-prompt-submit-hook",
+    "session-start-hook",
+    // Codex
+    "environment_context",
+    "user_instructions",
+    "user_shell_command",
+    "user_action",
+    "turn_aborted",
+    "subagent_notification",
+    // Cline, Cursor and SWE-agent
+    "environment_details",
+    "system_reminder",
+    "user_info",
+    "additional_data",
+    "attached_files",
+    "uploaded_files",
+];
+
 /// Tags in which a harness passes on what the person typed.
 const QUOTING_TAGS: [&str; 4] = ["user_query", "user_message", "user_request", "command-args"];
 
@@ -111,12 +140,10 @@ fn without_editor_context(text: &str) -> &str {
     parts.map_or(text, |(_, request)| request.trim_start())
 }
 
-/// Harness tags have names of several words, such as `system-reminder`; pasted HTML does not.
 fn leading_element(text: &str) -> Option<(&str, &str, &str)> {
     let (opening, rest) = text.strip_prefix('<')?.split_once('>')?;
     let tag = opening.split(' ').next()?;
-    let is_name = tag.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-' || byte == b'_');
-    if !is_name || !tag.contains(['-', '_']) {
+    if !HARNESS_TAGS.iter().chain(&QUOTING_TAGS).any(|known| tag.starts_with(known)) {
         return None;
     }
     let (inner, after) = rest.split_once(&format!("</{tag}>"))?;

@@ -12,6 +12,10 @@ const MEDIA_NOTE: &str = "[An image or file was left out here]";
 pub enum Trim {
     /// Keep the start and end of the text, within about this many tokens.
     Clip(u32),
+    /// As `Clip`, but for its age rather than for room, so that `Unclip` leaves it.
+    Prune(u32),
+    /// Lifts the earlier `Clip`s, now that there is room.
+    Unclip,
     DropMedia,
     /// Put this text in the place of the whole content.
     Clear(String),
@@ -23,7 +27,10 @@ impl Trim {
         match self {
             Self::Clear(placeholder) => message.content = vec![Block::text(placeholder)].into(),
             Self::DropMedia => drop_media(message, 0),
-            Self::Clip(limit) => clip(message, *limit, &format!("\n[… trimmed to fit; entry {id} has it all …]\n")),
+            Self::Unclip => {}
+            Self::Clip(limit) | Self::Prune(limit) => {
+                clip(message, *limit, &format!("\n[… trimmed to fit; entry {id} has it all …]\n"))
+            }
         }
     }
 }

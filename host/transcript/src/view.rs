@@ -58,6 +58,8 @@ pub struct View {
     /// Whether signed thinking in it was produced before the compaction now in force.
     /// A [`Marker::Rewrite`] leaves that thinking out for good.
     pub has_stale_thinking: bool,
+    /// The entries that were clipped for room, with the tokens that each is short of its whole.
+    pub clipped: Vec<(EntryId, u32)>,
 }
 
 impl View {
@@ -94,7 +96,13 @@ impl View {
         for (at, entry) in live.tail.iter().enumerate() {
             if let Some(Marker::Rewrite { compaction_id, trims: more }) = entry.marker() {
                 (rewritten_at, started_from) = (at, compaction_id);
-                more.into_iter().for_each(|(id, trim)| trims.entry(id).or_default().push(trim));
+                for (id, trim) in more {
+                    let earlier = trims.entry(id).or_default();
+                    match trim {
+                        Trim::Unclip => earlier.retain(|trim| !matches!(trim, Trim::Clip(_))),
+                        trim => earlier.push(trim),
+                    }
+                }
             }
         }
         let prefix_changed = started_from.as_ref() != live.compaction.as_ref().map(|entry| &entry.id);
@@ -103,7 +111,11 @@ impl View {
         for (at, entry) in live.tail.iter().enumerate() {
             let Some(mut part) = Part::of(entry) else { continue };
             for trim in trims.get(&entry.id).into_iter().flatten() {
+                let before = part.tokens;
                 part.edit(|message| trim.apply(message, &entry.id));
+                if matches!(trim, Trim::Clip(_)) {
+                    self.clipped.push((entry.id.clone(), before.saturating_sub(part.tokens)));
+                }
             }
             if at < rewritten_at {
                 part.remove_blocks(is_signed);

@@ -11,8 +11,8 @@ const MORE_CHARS: usize = 360;
 const SUBJECT_CHARS: usize = 48;
 /// A longer run of calls shows its last ones, which say where the work stood.
 const CALLS_SHOWN: usize = 4;
-const SUBJECT_KEYS: [&str; 9] =
-    ["path", "file_path", "filePath", "command", "cmd", "pattern", "query", "url", "description"];
+const SUBJECT_KEYS: [&str; 10] =
+    ["path", "file_path", "filePath", "command", "cmd", "pattern", "query", "url", "description", "input"];
 
 pub fn lines(entries: &[Entry]) -> Vec<Line> {
     let mut lines = Vec::new();
@@ -43,12 +43,18 @@ pub fn lines(entries: &[Entry]) -> Vec<Line> {
     lines
 }
 
-/// The first line as it was written, and then the start of the rest, without its code.
+/// The first line as it was written, and then the start of the rest, without its code. A heading
+/// or a lead-in says little alone, so the text after it joins the line.
 fn said(text: &str, is_final: bool) -> impl Iterator<Item = Line> {
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
-    let prose: Vec<_> = rest.split("```").step_by(2).collect();
-    let kind = if is_final { Kind::Answer } else { Kind::Note };
-    let lines = [(kind, shortened(first.trim(), SAID_CHARS)), (Kind::More, one_line(&prose.join(" "), MORE_CHARS))];
+    let prose = rest.split("```").step_by(2).collect::<Vec<_>>().join(" ");
+    let (mut first, mut more) = (shortened(first.trim(), SAID_CHARS), one_line(&prose, MORE_CHARS));
+    if is_final && (first.starts_with('#') || first.trim_end_matches('*').ends_with(':') || first.len() < 12) {
+        let lead = shortened(&more, SAID_CHARS);
+        more = more[lead.trim_end_matches('…').len()..].trim().to_owned();
+        first = format!("{first} {lead}").trim_end().to_owned();
+    }
+    let lines = [(if is_final { Kind::Answer } else { Kind::Note }, first), (Kind::More, more)];
     lines.into_iter().filter(|(_, text)| !text.is_empty()).map(|(kind, text)| Line { kind, text })
 }
 
@@ -66,7 +72,7 @@ fn tools(run: &[(&ToolCall, bool)]) -> Option<Line> {
         }
         earlier -= 1;
     }
-    shown.extend((earlier > 0).then(|| format!("{earlier} calls")));
+    shown.extend((earlier > 0).then(|| format!("{earlier} earlier")));
     shown.reverse();
     (!run.is_empty()).then(|| Line { kind: Kind::Tools, text: shown.join("; ") })
 }
@@ -74,10 +80,10 @@ fn tools(run: &[(&ToolCall, bool)]) -> Option<Line> {
 /// What a call is about. A file goes by its name, since the record has the whole path.
 fn subject(call: &ToolCall) -> String {
     let arguments: Value = call.parse().unwrap_or_default();
-    let known = SUBJECT_KEYS.iter().find_map(|&key| Some((key, arguments.get(key)?)));
-    let (key, value) = known
-        .or_else(|| Some(("", arguments.as_object()?.values().find(|v| v.is_string())?)))
-        .unwrap_or(("", &Value::Null));
+    let Some((key, value)) = SUBJECT_KEYS.iter().find_map(|&key| Some((key, arguments.get(key)?))) else {
+        let values = arguments.as_object().into_iter().flat_map(|fields| fields.values()).filter_map(Value::as_str);
+        return one_line(&values.collect::<Vec<_>>().join(" "), SUBJECT_CHARS);
+    };
     // A command may come as the arguments of a shell.
     let text = value.as_array().and_then(|words| words.last()).unwrap_or(value).as_str().unwrap_or_default();
     let text = match text.split_once("*** Begin Patch").and_then(|(_, patch)| patch.split_once(" File: ")) {

@@ -37,7 +37,7 @@ pub fn within(account: Account, budget: u32) -> Account {
 
 /// Each kind of line has a worth of its own, which fades with the remarks made since.
 fn worths(lines: &[Line]) -> Vec<f32> {
-    let (mut remarks, mut turns) = (0, 0);
+    let (mut remarks, mut turns, mut ends_turn) = (0, 0, false);
     let mut worths = vec![0.0; lines.len()];
     for (at, line) in lines.iter().enumerate().rev() {
         let fading = |worth: f32, age: usize, half_life: f32| worth / (1.0 + age as f32 / half_life);
@@ -45,6 +45,8 @@ fn worths(lines: &[Line]) -> Vec<f32> {
         worths[at] = match line.kind {
             Kind::Answer | Kind::Note if remarks < RECENT_REMARKS => 100.0 - remarks as f32,
             Kind::Answer => fading(10.0, turns, 12.0),
+            // The last word of a turn that was interrupted is all that tells how it ended.
+            Kind::Note if ends_turn => fading(9.0, turns, 12.0),
             Kind::Asked => fading(6.0, turns, 12.0),
             Kind::More if follows_answer => fading(9.0, turns, 4.0),
             Kind::Tools => fading(if line.text.contains("(failed)") { 9.0 } else { 7.0 }, remarks, 6.0),
@@ -53,6 +55,7 @@ fn worths(lines: &[Line]) -> Vec<f32> {
             // A model's summary is dense, and its first lines matter most.
             Kind::Inherited => fading(9.5, at + turns, 60.0),
         };
+        ends_turn = line.kind == Kind::Asked || (ends_turn && !matches!(line.kind, Kind::Answer | Kind::Note));
         remarks += usize::from(matches!(line.kind, Kind::Answer | Kind::Note));
         turns += usize::from(line.kind == Kind::Asked);
     }

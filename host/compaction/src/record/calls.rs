@@ -57,16 +57,13 @@ pub(super) fn describe(call: &ToolCall) -> String {
 
 /// The line of a failure's output that best says what went wrong.
 pub(super) fn error_line(output: &str) -> String {
-    let lines = || output.lines().map(str::trim).filter(|line| !line.is_empty());
-    let explains = |line: &&str| {
-        let line = line.to_lowercase();
-        line.len() > 15
-            && ["error", "fail", "not found", "no such", "denied", "panic"].iter().any(|word| line.contains(word))
-    };
-    match lines().find(explains) {
-        Some(line) => one_line(line, 55),
-        None => one_line(output, 55),
-    }
+    let lines: Vec<_> =
+        output.lines().map(|line| (line.trim_matches([' ', '=', '-', '*']), line.to_lowercase())).collect();
+    let saying =
+        |words: &[&str]| lines.iter().find(|(line, lower)| line.len() > 15 && words.iter().any(|w| lower.contains(w)));
+    let found = saying(&["error:", "error[", "exception:", "panic"])
+        .or_else(|| saying(&["error", "fail", "not found", "no such", "denied"]));
+    one_line(found.map_or(output, |(line, _)| line), 55)
 }
 
 fn one_line(text: &str, limit: u32) -> String {

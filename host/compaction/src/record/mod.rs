@@ -16,13 +16,14 @@ use tersely_transcript::{Compaction, Entry, EntryId, Message, Origin, Pairs, Too
 
 use crate::secrets;
 use calls::Access;
-pub use names::names_in;
 use names::{Mention, Names};
+pub use names::{holds_name, names_in};
 pub(crate) use render::Layout;
 
-/// A user message above this was pasted rather than typed, and only its ends are kept.
+/// A longer user message is probably pasted. Its ends are kept first, and the rest as room allows.
 const TYPED_CHARS: usize = 2400;
 const PASTE_TOKENS: u32 = 130;
+const WHOLE_PASTES: usize = 2;
 const REPLY_TOKENS: u32 = 150;
 const MAX_REPLIES: usize = 12;
 const MAX_FAILURES: usize = 6;
@@ -55,6 +56,9 @@ pub(crate) struct Record {
 struct Quote {
     id: EntryId,
     text: String,
+    /// More of a long message, whose ends are in `text`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    whole: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -105,11 +109,13 @@ impl Record {
         if text.is_empty() {
             return;
         }
-        let quote = |limit| Quote { id: id.clone(), text: tokens::clip(&text, limit, " […] ").into_owned() };
+        let clipped = |limit| tokens::clip(&text, limit, " […] ").into_owned();
+        let quote = |limit| Quote { id: id.clone(), text: clipped(limit), whole: None };
         let pasted = text.chars().count() > TYPED_CHARS;
         self.names.add(&text, "the user", if pasted { Mention::Output } else { Mention::Spoken });
         (self.request, self.answered) = (Some(quote(limit / 2)), false);
-        let quote = quote(if pasted { PASTE_TOKENS } else { u32::MAX });
+        let quote =
+            if pasted { Quote { whole: Some(clipped(limit / 3)), ..quote(PASTE_TOKENS) } } else { quote(u32::MAX) };
         self.said.retain(|earlier| earlier.text != quote.text);
         self.said.push(quote);
     }
@@ -124,8 +130,11 @@ impl Record {
         }
         self.answered = message.calls().next().is_none() && !message.was_cut_off();
         if self.answered && !text.is_empty() {
-            self.replies
-                .push(Quote { id: id.clone(), text: tokens::clip(&text, REPLY_TOKENS, " […] ").into_owned() });
+            self.replies.push(Quote {
+                id: id.clone(),
+                text: tokens::clip(&text, REPLY_TOKENS, " […] ").into_owned(),
+                whole: None,
+            });
         }
     }
 
@@ -152,6 +161,9 @@ impl Record {
         let mut kept = keep.iter();
         self.said.retain(|_| kept.next() == Some(&true));
         self.forgotten += keep.len() - self.said.len();
+        // The opening message keeps all its text, and so do the newest long ones.
+        let long = self.said.iter_mut().skip(1).rev().filter(|quote| quote.whole.is_some());
+        long.skip(WHOLE_PASTES).for_each(|quote| quote.whole = None);
         self.replies.drain(..self.replies.len().saturating_sub(MAX_REPLIES));
         self.failures.drain(..self.failures.len().saturating_sub(MAX_FAILURES));
         self.files.drain(..self.files.len().saturating_sub(MAX_FILES));

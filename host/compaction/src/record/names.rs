@@ -1,19 +1,21 @@
 //! Ranks exact names (paths, symbols, ids, URLs) by how likely they are to be needed again.
 //!
 //! A name gains weight each time it is mentioned, most when the agent puts it in a tool call,
-//! and loses it slowly with each reply that passes without it.
+//! and loses it with each reply that passes without it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tersely_transcript::tokens;
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 6..=200;
-/// After this many replies, a mention counts half.
-const HALF_LIFE: f32 = 12.0;
+/// A text with this many names gives each about 0.7 of the usual weight.
+const CROWD: f32 = 300.0;
+/// Below this weight a name is not worth its tokens, even where there is room. One plain mention is 100.
+const NOISE: u32 = 30;
 
 static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     let url = r"https?://[\w./:@%?=&#~+-]*[\w/]";
@@ -23,13 +25,38 @@ static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The words of `text` that cannot be guessed from their meaning, and so must be kept exactly.
 pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
-    CANDIDATE.find_iter(text).map(|found| found.as_str()).filter(|word| LENGTHS.contains(&word.len()) && is_name(word))
+    let word = |found: regex::Match<'_>| {
+        // After a bracket, a dot starts a member and a slash ends a tag; neither is part of the name.
+        let is_joined = text[..found.start()].ends_with([')', ']', '>', '<', '?', '!', '.']);
+        let word = &text[found.start() + usize::from(is_joined && found.as_str().starts_with(['.', '/']))..found.end()];
+        // A diff names each file twice.
+        word.strip_prefix("a/").or(word.strip_prefix("b/")).unwrap_or(word)
+    };
+    CANDIDATE.find_iter(text).map(word).filter(|word| LENGTHS.contains(&word.len()) && is_name(word))
+}
+
+/// Whether `name` stands in `text` other than inside a longer word.
+pub fn holds_name(text: &str, name: &str) -> bool {
+    let stands_alone = |(at, _): (usize, &str)| {
+        !text[..at].ends_with(char::is_alphanumeric) && !text[at + name.len()..].starts_with(char::is_alphanumeric)
+    };
+    text.match_indices(name).any(stands_alone)
 }
 
 fn is_name(word: &str) -> bool {
     let bytes = word.as_bytes();
-    bytes.iter().any(|byte| matches!(byte, b'_' | b'/' | b'.' | b'0'..=b'9'))
-        || bytes.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+    let is_marked = bytes.iter().any(|byte| matches!(byte, b'_' | b'/' | b'.' | b'0'..=b'9'))
+        || bytes.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    is_marked && bytes.iter().any(u8::is_ascii_alphanumeric)
+}
+
+/// The name with each number or hash in it blanked, so that a log's timestamps and ids are alike.
+fn shape(name: &str) -> String {
+    let pieces = name.split(|c: char| !c.is_ascii_alphanumeric());
+    pieces
+        .map(|piece| if piece.contains(|c: char| c.is_ascii_digit()) { "#" } else { piece })
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +73,7 @@ impl Mention {
     fn weight(self) -> f32 {
         match self {
             Self::Used => 4.0,
-            Self::Spoken => 3.0,
+            Self::Spoken => 1.5,
             Self::Output => 1.0,
         }
     }
@@ -69,30 +96,38 @@ impl Names {
     }
 
     pub fn add(&mut self, text: &str, source: &str, mention: Mention) {
-        let mut distinct = HashSet::new();
-        let names: Vec<_> = names_in(text).filter(|name| distinct.insert(*name)).collect();
-        // One name among hundreds in a listing says less than one of a few.
-        let weight = (100.0 * mention.weight() / (1.0 + names.len() as f32 / 100.0).sqrt()) as u32;
-        for name in names {
-            match self.seen.get_mut(name) {
+        let names: Vec<_> =
+            names_in(text).collect::<IndexSet<_>>().into_iter().map(|name| (name, shape(name))).collect();
+        let mut alike: HashMap<&str, f32> = HashMap::new();
+        names.iter().for_each(|(_, shape)| *alike.entry(shape).or_default() += 1.0);
+        // One name among hundreds says less than one of a few, and one of a series less still.
+        let weight = 100.0 * mention.weight() / (1.0 + alike.len() as f32 / CROWD).sqrt();
+        for (name, shape) in &names {
+            let is_wordless = mention == Mention::Output && !shape.contains(|c: char| c.is_ascii_alphabetic());
+            let series = (alike[shape.as_str()] / 3.0).max(1.0) * if is_wordless { 4.0 } else { 1.0 };
+            let weight = (weight / series) as u32;
+            match self.seen.get_mut(*name) {
                 Some(seen) => {
                     (seen.0, seen.1) = (seen.0.saturating_add(weight), self.now);
                     if mention == Mention::Used {
                         source.clone_into(&mut seen.2);
                     }
                 }
-                None => drop(self.seen.insert(name.to_owned(), Seen(weight, self.now, source.to_owned()))),
+                None => drop(self.seen.insert((*name).to_owned(), Seen(weight, self.now, source.to_owned()))),
             }
         }
     }
 
-    /// Names with their sources, those that give most for their tokens first.
+    /// Names with their sources, those that give most for their tokens first. Noise is left out.
     pub fn ranked(&self) -> Vec<(&str, &str)> {
         let worth = |name: &str, Seen(weight, at, _): &Seen| {
             let age = self.now.saturating_sub(*at) as f32;
-            *weight as f32 / (1.0 + age / HALF_LIFE) / (tokens::of_text(name) as f32 + 1.0)
+            // Fitted on real agents' transcripts: recency counts for much more than frequency or length.
+            let cost = tokens::of_text(name) as f32 + 1.0;
+            (*weight as f32).powf(0.3) / (1.0 + age / 5.0).powf(1.5) / cost.powf(0.6)
         };
-        let mut ranked: Vec<_> = self.seen.iter().map(|(name, seen)| (worth(name, seen), &**name, &*seen.2)).collect();
+        let notable = self.seen.iter().filter(|(_, seen)| seen.0 >= NOISE);
+        let mut ranked: Vec<_> = notable.map(|(name, seen)| (worth(name, seen), &**name, &*seen.2)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         ranked.into_iter().map(|(_, name, source)| (name, source)).collect()
     }
@@ -103,8 +138,8 @@ impl Names {
             spent += tokens::of_text(name);
             spent <= limit
         };
-        let best: HashSet<String> =
-            self.ranked().into_iter().map(|(name, _)| name).take_while(fits).map(str::to_owned).collect();
+        let ranked = self.ranked().into_iter().map(|(name, _)| name);
+        let best: HashSet<String> = ranked.take_while(fits).map(str::to_owned).collect();
         self.seen.retain(|name, _| best.contains(name));
     }
 }

@@ -103,8 +103,12 @@ impl Record {
             chosen = choose_quotes(said, room.saturating_sub(tokens::of_text(&note(99_999))));
         }
         let left_out = self.forgotten + chosen.iter().filter(|&&chosen| !chosen).count();
-        let quotes = said.iter().zip(chosen).filter(|&(_, chosen)| chosen).map(|(quote, _)| bullet(quote));
-        quotes.chain((left_out > 0).then(|| note(left_out)).filter(|note| tokens::of_text(note) <= room)).collect()
+        let mut quotes: Vec<_> =
+            said.iter().zip(chosen).filter_map(|(quote, chosen)| chosen.then(|| quote.clone())).collect();
+        let note = (left_out > 0).then(|| note(left_out)).filter(|note| tokens::of_text(note) <= room);
+        let spent: u32 = quotes.iter().map(bullet).chain(note.clone()).map(|line| tokens::of_text(&line)).sum();
+        lengthen(&mut quotes, room.saturating_sub(spent));
+        quotes.iter().map(bullet).chain(note).collect()
     }
 
     fn file_list(&self, access: Access, room: u32) -> String {
@@ -169,6 +173,23 @@ fn pins(pinned: &[&Arc<Entry>], room: u32) -> String {
 fn bullet(quote: &Quote) -> String {
     let lines: Vec<_> = quote.text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
     format!("- [{}] {}\n", quote.id, lines.join("\n  "))
+}
+
+/// Shows more of the long messages with the `spare` room. The opening one and those that lay down
+/// rules are likely to be a brief, and may take half of it; other pastes share a tenth.
+fn lengthen(quotes: &mut [Quote], spare: u32) {
+    let is_brief = |at: usize, text: &str| at == 0 || RULE.is_match(text);
+    for (briefs, share) in [(true, spare / 2), (false, spare / 10)] {
+        let long = quotes
+            .iter_mut()
+            .enumerate()
+            .filter(|(at, q)| q.whole.as_ref().is_some_and(|text| is_brief(*at, text) == briefs));
+        let long: Vec<_> = long.filter_map(|(_, quote)| Some((quote.whole.take()?, quote))).collect();
+        let cap = tokens::fair_cap(long.iter().map(|(whole, _)| tokens::of_text(whole)), share);
+        for (whole, quote) in long.into_iter().filter(|(_, quote)| cap > tokens::of_text(&quote.text)) {
+            quote.text = tokens::clip(&whole, cap, " […] ").into_owned();
+        }
+    }
 }
 
 /// Which of the user's messages fit in `room`. The newest win, except that up to half of it goes

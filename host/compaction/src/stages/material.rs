@@ -46,6 +46,10 @@ fn labelled(message: &Message) -> String {
         Origin::Tool => ("Tool result", message.text()),
     };
     let mut labelled = format!("[{label}]\n{}", quoted(&text));
+    if message.origin() == Origin::Person {
+        let around = message.typed().iter().fold(message.text().into_owned(), |rest, own| rest.replacen(own, "", 1));
+        labelled.extend((!around.trim().is_empty()).then(|| format!("\n[Harness]\n{}", quoted(around.trim()))));
+    }
     if message.content.iter().any(|block| block.is_media()) {
         labelled += "\n(with an image or file)";
     }

@@ -67,9 +67,7 @@ pub struct Reading {
 
 /// Reads a whole file of any known format. The same bytes always give the same entries and ids.
 pub fn read(bytes: &[u8]) -> Result<Reading, ReadError> {
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(ReadError::TooLarge);
-    }
+    check_size(bytes.len() as u64)?;
     let mut warnings = Warnings::default();
     let mended = mend_json(bytes);
     let text = records::decode(&mended, None, &mut warnings);
@@ -81,6 +79,11 @@ pub fn read(bytes: &[u8]) -> Result<Reading, ReadError> {
         _ => lists::read(&records, &mut warnings)?,
     };
     Ok(Reading { format, transcript, warnings: warnings.into_list() })
+}
+
+/// Refuses what [`read`] would, for a caller that can know the size without reading.
+pub fn check_size(bytes: u64) -> Result<(), ReadError> {
+    if bytes > MAX_FILE_BYTES as u64 { Err(ReadError::TooLarge) } else { Ok(()) }
 }
 
 /// The format that this record proves, if any. Which API a list is for shows only in all of it.

@@ -24,13 +24,19 @@ const BACKOFF: (Duration, Duration) = (Duration::from_secs(5), Duration::from_se
 
 type Job = Shared<BoxFuture<'static, Result<CompactionResult>>>;
 
+pub(crate) enum Start {
+    Started(Job),
+    Joined(Job),
+    Skipped(Skip),
+}
+
 #[derive(Default)]
 pub(crate) struct Jobs {
     /// By the last entry that each covers.
     running: Vec<(EntryId, Job)>,
     /// After a job that did not compact: when the next may start unasked, and the last pause.
     resting: Option<(Instant, Duration)>,
-    /// Why the last job did not compact.
+    /// The last job, if it did not compact or needed a stand-in.
     pub last_failure: Option<CompactionResult>,
 }
 
@@ -48,7 +54,7 @@ impl Jobs {
     fn finish(&mut self, anchor: &EntryId, result: &Result<CompactionResult>) {
         self.running.retain(|(running, _)| running != anchor);
         if result.as_ref().is_ok_and(|result| !matches!(result.ending, Ending::Halted(_))) {
-            (self.resting, self.last_failure) = (None, None);
+            (self.resting, self.last_failure) = (None, result.clone().ok().filter(|result| result.stand_in));
         } else {
             let pause = self.resting.map_or(BACKOFF.0, |(_, last)| (last * 2).min(BACKOFF.1));
             (self.resting, self.last_failure) = (Some((Instant::now() + pause, pause)), result.clone().ok());
@@ -78,11 +84,11 @@ impl Gateway {
         let mut attempts = Vec::new();
         // A job begun at the threshold may have been put off by a hook that yields to an overflow.
         for _ in 0..2 {
-            let job = match self.job(branch, setting, Reason::Overflow, restart).await? {
-                Ok(job) => job,
-                Err(skip) => return self.skipped(branch, setting, skip).await,
+            let (is_own, job) = match self.job(branch, setting, Reason::Overflow, restart).await? {
+                Start::Started(job) => (true, job),
+                Start::Joined(job) => (false, job),
+                Start::Skipped(skip) => return self.skipped(branch, setting, skip).await,
             };
-            let (is_own, job) = job;
             // With no daemon there is no conversation to hold up, so a slow provider gets its time.
             let Ok(done) = (if self.is_daemon() { timeout_at(deadline, job).await } else { Ok(job.await) }) else {
                 break;
@@ -104,15 +110,15 @@ impl Gateway {
         }
     }
 
-    /// The job that serves this branch, and whether it was started just now.
-    async fn job(
+    /// The job that serves this branch, started now if none is running.
+    pub(crate) async fn job(
         self: &Arc<Self>,
         branch: &Branch,
         setting: &Setting,
         reason: Reason,
         restart: bool,
-    ) -> Result<std::result::Result<(bool, Job), Skip>> {
-        let running = |live: &Live| branch.session.jobs.lock().serving(live).map(|job| Ok((false, job)));
+    ) -> Result<Start> {
+        let running = |live: &Live| branch.session.jobs.lock().serving(live).map(Start::Joined);
         if let Some(job) = running(&*branch.live().await?) {
             return Ok(job);
         }
@@ -125,14 +131,14 @@ impl Gateway {
         }
         let plan = match Plan::new(live.clone(), request) {
             Ok(plan) => plan,
-            Err(skip) => return Ok(Err(skip)),
+            Err(skip) => return Ok(Start::Skipped(skip)),
         };
         let anchor = plan.anchor();
         let mut jobs = branch.session.jobs.lock();
         let task = self.tasks.spawn(self.clone().work(branch.clone(), setting.clone(), plan, live));
         let job = task.map(|done| done.unwrap_or(Err(GatewayError::Aborted))).boxed().shared();
         jobs.running.push((anchor, job.clone()));
-        Ok(Ok((true, job)))
+        Ok(Start::Started(job))
     }
 
     /// Boxed, since preparing a context starts jobs, and a job's type must not depend on itself.

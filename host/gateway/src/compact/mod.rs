@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersely_compaction::{Cast, Draft, Hook, Plan, Provider, Request, SessionInfo, Skip};
-use tersely_transcript::{Attempt, Entry, Live, Marker, Reason, Tree};
+use tersely_transcript::{Attempt, Entry, EntryId, Live, Marker, Reason, Tree, tokens};
 
-pub(crate) use jobs::{Jobs, MAX_WAIT};
+pub(crate) use jobs::{Jobs, MAX_WAIT, Start};
 pub(crate) use model::SummaryModel;
 pub use result::CompactionResult;
 pub(crate) use result::Ending;
@@ -29,10 +29,33 @@ pub struct CompactOptions {
     pub instructions: Option<String>,
     /// In place of the configured one: a plugin's id, a `.wasm` file or `summarizeInStages`.
     pub provider: Option<String>,
-    /// The caller's own text, in place of any provider's.
+    /// The caller's own text, in place of any provider's. To commit a preview, give its `account` here
+    /// and its `provider`, which is then named as the author and not called again.
     pub summary: Option<String>,
     /// Work it out, and store nothing.
     pub preview: bool,
+    /// The last entry to cover. Give a preview's, so that its summary covers nothing that came since.
+    #[serde(rename = "anchorId")]
+    pub anchor_id: Option<EntryId>,
+}
+
+impl CompactOptions {
+    /// The plan with the caller's cut. The caller's own text has no fallback, so it is checked first.
+    fn apply_to(&self, mut plan: Plan) -> Result<Plan> {
+        if let Some(anchor) = &self.anchor_id {
+            let moved = || {
+                GatewayError::conflict(format!("the context can no longer be cut after {anchor:?}"), "preview it again")
+            };
+            plan = plan.covering(anchor).ok_or_else(moved)?;
+        }
+        let (size, most) = (self.summary.as_ref().map(|text| tokens::of_text(text.trim())), plan.account_tokens());
+        match size.filter(|size| !(1..=most).contains(size)) {
+            Some(size) => {
+                Err(GatewayError::invalid(format!("the summary takes {size} tokens"), format!("give 1 to {most}")))
+            }
+            None => Ok(plan),
+        }
+    }
 }
 
 /// How one compaction differs from the usual.
@@ -60,15 +83,25 @@ impl Gateway {
         options: CompactOptions,
     ) -> Result<CompactionResult> {
         if let Some(name) = &options.provider {
-            self.named_provider(name).await?;
+            self.check_named(name, !setting.summarisers.is_empty()).await?;
         }
         let restart = setting.compaction.keep_recent_tokens.is_none();
-        let request = self.request(branch, setting, Reason::Manual, restart).await?;
-        let request = Request { focus: options.instructions.clone(), ..request };
-        match Plan::new(branch.live().await?, request) {
-            Ok(plan) => branch.abortable(self.run(branch, setting, plan, Run { options, after: None })).await,
-            Err(skip) => self.skipped(branch, setting, skip).await,
+        // An automatic compaction may commit first, and this one then has to build on it.
+        for _ in 0..2 {
+            let request = self.request(branch, setting, Reason::Manual, restart).await?;
+            let plan = match Plan::new(branch.live().await?, Request { focus: options.instructions.clone(), ..request })
+            {
+                Ok(plan) => options.apply_to(plan)?,
+                Err(skip) => return self.skipped(branch, setting, skip).await,
+            };
+            let result = branch
+                .abortable(self.run(branch, setting, plan, Run { options: options.clone(), after: None }))
+                .await?;
+            if result.ending != Ending::Superseded || options.summary.is_some() {
+                return Ok(result);
+            }
         }
+        Err(GatewayError::conflict("the session kept changing during the compaction", "try again"))
     }
 
     /// Revokes the compaction in force. Returns its id.
@@ -106,7 +139,7 @@ impl Gateway {
         let key = &branch.session.key;
         Ok(Request {
             reason,
-            budget: setting.budget(&row),
+            budget: setting.budget(&row, true),
             settings: setting.compaction.clone(),
             session: session_info(key, &row.session_id, setting),
             focus: None,
@@ -138,13 +171,13 @@ impl Gateway {
         let model = SummaryModel::new(setting, setting.summarisers.clone()).await;
         // A summary serves every branch through its anchor, so its author may read no further.
         let horizon = if branch.follows_leaf() { plan.live().leaf.clone() } else { Some(plan.anchor()) };
-        let scopes = self.scopes(branch, setting, plan.live().clone(), horizon, model.clone());
+        let scopes = self.scopes(branch, setting, Live::clone(plan.live()), horizon, model.clone());
 
         let hooks: Vec<_> =
             self.plugins.hooks().iter().filter(|_| run.after.is_none()).map(|hook| scopes.bind(hook)).collect();
         let configured = setting.compaction.provider.as_ref().map(|name| self.provider_name(name));
         let author = match run.options.summary {
-            Some(text) => Some(Author::Given(text)),
+            Some(text) => Some(Author::Given(text, run.options.provider)),
             None => Author::named(self, run.options.provider.or(configured), &scopes).await,
         };
         let digest = Author::Digest(self, &scopes);
@@ -155,8 +188,11 @@ impl Gateway {
             digest: &digest,
             after: run.after,
         };
-        let session = plan.request().session.clone();
-        let outcome = tersely_compaction::compact(plan, &cast).await;
+        let (session, base) = (plan.request().session.clone(), plan.live().clone());
+        let mut outcome = tersely_compaction::compact(plan, &cast).await;
+        if let Some(draft) = outcome.draft.as_mut().ok().filter(|_| !branch.follows_leaf()) {
+            scopes.confine(&mut draft.entry);
+        }
         let mut result = CompactionResult::of(&outcome, tokens_before, run.options.preview);
         if run.options.preview {
             return Ok(result);
@@ -170,24 +206,34 @@ impl Gateway {
             scopes.tell(&self.plugins.extensions(), &session, &result.as_event(), &mut changes).await;
         }
         scopes.collect(&mut changes, &result.attempts);
-        if !self.commit_compaction(branch, outcome.draft.ok(), changes).await? && result.compacted {
+        if !self.commit_compaction(branch, &base, outcome.draft.ok(), changes).await? && result.compacted {
             result = CompactionResult {
                 attempts: result.attempts,
                 ..CompactionResult::unchanged(tokens_before, Ending::Superseded)
             };
         }
+        // A stand-in keeps its originals at hand, for the next compaction to redo.
+        if result.compacted && !result.stand_in && setting.compaction.truncate_after_compaction {
+            self.start_successor(branch).await?;
+        }
         log.iter_mut().for_each(|log| log.complete(&result));
         Ok(result)
     }
 
-    /// Stores the draft and what plugins wrote in one transaction. A draft is dropped if the branch
-    /// has moved away from it, or another compaction has covered more meanwhile.
-    async fn commit_compaction(&self, branch: &Branch, draft: Option<Draft>, mut changes: Changes) -> Result<bool> {
+    /// Stores the draft and what plugins wrote in one transaction. A draft is dropped if what it was
+    /// built on has changed: the branch, the compaction in force or the pins.
+    async fn commit_compaction(
+        &self,
+        branch: &Branch,
+        base: &Live,
+        draft: Option<Draft>,
+        mut changes: Changes,
+    ) -> Result<bool> {
         let mut locked = branch.lock().await?;
         let live = branch.live_in(&mut locked).await?;
         let compacts = draft.is_some();
         if let Some(Draft { entry, .. }) = draft {
-            if !still_applies(&entry, &live) {
+            if !still_applies(&entry, base, &live) {
                 return Ok(false);
             }
             let provenance = entry.compaction().and_then(|made| made.provenance.as_ref());
@@ -211,9 +257,11 @@ impl Gateway {
     }
 }
 
-fn still_applies(draft: &Entry, live: &Live) -> bool {
-    live.tail.iter().any(|entry| Some(&entry.id) == draft.anchor_id.as_ref())
-        || live.compaction.as_ref().is_some_and(|current| current.anchor_id == draft.anchor_id)
+fn still_applies(draft: &Entry, base: &Live, now: &Live) -> bool {
+    let in_force = |live: &Live| live.compaction.as_ref().map(|entry| entry.id.clone());
+    let has_anchor = now.tail.iter().any(|entry| Some(&entry.id) == draft.anchor_id.as_ref())
+        || now.compaction.as_ref().is_some_and(|current| current.anchor_id == draft.anchor_id);
+    has_anchor && in_force(base) == in_force(now) && base.pins() == now.pins()
 }
 
 pub(crate) fn session_info(key: &SessionKey, session_id: &str, setting: &Setting) -> SessionInfo {

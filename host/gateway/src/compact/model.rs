@@ -1,18 +1,19 @@
 //! The summary model as the engine and plugins see it: one name for a chain of fallbacks.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tersely_compaction::{Completion, Failure, Model, ModelFailure, Prompt};
 use tersely_formats::wire::{ErrorClass, Request, ThinkingLevel};
 use tersely_models::{Models, Target};
-use tersely_transcript::{Calibration, Message, Role, StopReason, tokens};
+use tersely_transcript::{Calibration, Message, Role, tokens};
 
-use crate::setting::Setting;
+use crate::setting::{Setting, Spent};
 
 /// Small enough for most local models; a refusal lowers it further.
-const ASSUMED_WINDOW: u32 = 16_000;
+const CAUTIOUS_WINDOW: u32 = 16_000;
 
 pub(crate) struct SummaryModel {
     models: Arc<Models>,
@@ -21,6 +22,7 @@ pub(crate) struct SummaryModel {
     max_output: u32,
     thinking: Option<ThinkingLevel>,
     timeout: Duration,
+    spent: Arc<Spent>,
 }
 
 impl SummaryModel {
@@ -30,10 +32,11 @@ impl SummaryModel {
         Some(Arc::new(Self {
             models: setting.models.clone(),
             targets,
-            window: limits.window.unwrap_or(ASSUMED_WINDOW),
+            window: limits.window.unwrap_or(CAUTIOUS_WINDOW),
             max_output: limits.max_output.unwrap_or(u32::MAX),
             thinking: setting.compaction.thinking_level.as_ref().and_then(|level| level.parse().ok()),
-            timeout: Duration::from_secs(setting.compaction.timeout_seconds),
+            timeout: Duration::from_secs(setting.compaction.timeout_seconds.get()),
+            spent: setting.spent.clone(),
         }))
     }
 
@@ -57,17 +60,19 @@ impl SummaryModel {
         })?;
 
         let usage = reply.usage.clone().unwrap_or_default();
+        self.spent.input.fetch_add(usage.prompt().into(), Relaxed);
+        self.spent.output.fetch_add(usage.output.into(), Relaxed);
         if Calibration::looks_truncated(estimate, usage.prompt()) {
             return Err(ModelFailure::TooLong { window: Some(usage.prompt()) });
         }
-        if reply.calls().next().is_some() || reply.was_cut_off() {
+        if reply.calls().next().is_some() {
             return Err(ModelFailure::Other(Failure::new(format!("{} did not answer with a summary", target.name()))));
         }
         Ok(Completion {
             text: reply.text().into_owned(),
             input_tokens: usage.prompt(),
             output_tokens: usage.output,
-            cut_off: reply.stop_reason == Some(StopReason::Length),
+            cut_off: reply.was_cut_off(),
         })
     }
 }

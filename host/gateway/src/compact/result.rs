@@ -51,7 +51,10 @@ pub(crate) enum Ending {
 impl CompactionResult {
     /// For a context that already fitted.
     pub fn not_needed(tokens: u32) -> Self {
-        Self { reason: Some("the context already fits".into()), ..Self::unchanged(tokens, Ending::Superseded) }
+        Self {
+            reason: Some("the context already fits".into()),
+            ..Self::unchanged(tokens, Ending::Skipped(Skip::TooShort))
+        }
     }
 
     pub(crate) fn unchanged(tokens: u32, ending: Ending) -> Self {

@@ -1,6 +1,7 @@
 //! `agents.defaults`, and each entry of `agents.list`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub struct AgentSettings {
     pub system_prompt: Option<String>,
     pub thinking_default: Option<ThinkingLevel>,
     /// Treat every window as at most this large.
-    pub context_tokens: Option<u32>,
+    pub context_tokens: Option<NonZeroU32>,
     pub workspace: Option<PathBuf>,
     pub workspace_access: WorkspaceAccess,
     #[serde(deserialize_with = "time_zone")]
@@ -64,6 +65,19 @@ impl AgentSettings {
             threshold: own.threshold.or(self.compaction.threshold),
             ..CompactionSettings::clone(&self.compaction)
         })
+    }
+
+    /// Every model that these settings name, each with its key.
+    pub fn named_models(&self) -> Vec<(&'static str, &str)> {
+        let chain = self
+            .model
+            .iter()
+            .flat_map(|model| std::iter::once(model.primary()).chain(model.fallbacks().iter().map(String::as_str)));
+        let mut named: Vec<_> = chain.map(|name| ("model", name)).collect();
+        named.extend(self.compaction.model.as_deref().map(|name| ("compaction.model", name)));
+        named.extend(self.compaction.memory_flush.model.as_deref().map(|name| ("compaction.memoryFlush.model", name)));
+        named.extend(self.models.keys().map(|name| ("models", name.as_str())));
+        named
     }
 
     /// The date and time where the user is.

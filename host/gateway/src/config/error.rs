@@ -26,6 +26,13 @@ impl ConfigError {
         Self { path: path.into(), line: None, key: Some(key.into()), problem: problem.to_string(), hint: hint.into() }
     }
 
+    /// For a fault found after parsing: the line on which this string is first written.
+    pub(crate) fn on_line_of(self, value: &str) -> Self {
+        let text = std::fs::read_to_string(&self.path).unwrap_or_default();
+        let holds = |line: &str| line.split(['"', '\'']).skip(1).step_by(2).any(|string| string == value);
+        Self { line: text.lines().position(holds).map(|at| at + 1), ..self }
+    }
+
     pub(super) fn syntax(path: &Path, cause: &json5::Error) -> Self {
         let position = cause.position().map(|position| format!(" at {position}")).unwrap_or_default();
         Self {

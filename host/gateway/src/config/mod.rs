@@ -1,7 +1,9 @@
 //! `config.json5`. Every key is optional, and an unknown one is an error.
 
 mod agent;
+pub mod edit;
 mod error;
+mod maintenance;
 mod session;
 mod span;
 
@@ -18,7 +20,8 @@ use tersely_sandbox::PluginsSettings;
 
 pub use agent::{AgentSettings, ModelChoice, PruningMode, PruningSettings, WorkspaceAccess};
 pub use error::ConfigError;
-pub use session::SessionSettings;
+pub use maintenance::{CronSettings, MaintenanceMode, MaintenanceSettings};
+pub use session::{DmScope, GroupScope, ResetMode, ResetRule, Scope, SendMatch, SessionSettings};
 pub use span::Span;
 
 use crate::key::{DEFAULT_AGENT, agent_id};
@@ -31,6 +34,7 @@ pub struct Config {
     pub models: ModelsSettings,
     pub plugins: PluginsSettings,
     pub session: SessionSettings,
+    pub cron: CronSettings,
     pub gateway: ServerSettings,
 }
 
@@ -73,14 +77,11 @@ impl Config {
 
     /// `path` names the text in errors.
     pub fn parse(text: &str, path: &Path) -> std::result::Result<Self, ConfigError> {
-        if text
-            .lines()
-            .map(|line| line.trim_matches(['\u{feff}', ' ', '\t']))
-            .all(|l| l.is_empty() || l.starts_with("//"))
-        {
+        // Only comments and white space make an empty array between brackets.
+        if json5::from_str::<[(); 0]>(&format!("[{text}\n]")).is_ok() {
             return Ok(Self::default());
         }
-        let written: Value = json5::from_str(text).map_err(|cause| ConfigError::syntax(path, &cause))?;
+        let written: Value = parse_json5(text).map_err(|cause| ConfigError::syntax(path, &cause))?;
         let mut config: Self = serde_path_to_error::deserialize(&mut json5::Deserializer::from_str(text))
             .map_err(|cause| ConfigError::content(path, &cause))?;
 
@@ -92,7 +93,9 @@ impl Config {
             overlay(&mut keys, &written["agents"]["list"][at]);
             let merged =
                 serde_json::from_value(keys).map_err(|cause| ConfigError::at(path, &key, cause, "correct it"))?;
-            config.agents.merged.insert(agent_id(id), merged);
+            if config.agents.merged.insert(agent_id(id), merged).is_some() {
+                return Err(ConfigError::at(path, &key, "an earlier agent has this id, apart from case", "rename one"));
+            }
         }
         Ok(config)
     }
@@ -119,5 +122,19 @@ fn overlay(base: &mut Value, over: &Value) {
             over.iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
         }
         (base, _) => *base = over.clone(),
+    }
+}
+
+/// The json5 crate recurses without a limit. Counting brackets in strings too errs only after a hundred unclosed ones.
+pub(crate) fn parse_json5<T: serde::de::DeserializeOwned>(text: &str) -> std::result::Result<T, json5::Error> {
+    const MAX_DEPTH: u32 = 128;
+    let deepen = |depth: u32, byte| match byte {
+        b'{' | b'[' => Some(depth + 1).filter(|&depth| depth <= MAX_DEPTH),
+        b'}' | b']' => Some(depth.saturating_sub(1)),
+        _ => Some(depth),
+    };
+    match text.bytes().try_fold(0, deepen) {
+        Some(_) => json5::from_str(text),
+        None => Err(serde::de::Error::custom(format!("it is nested more than {MAX_DEPTH} deep"))),
     }
 }

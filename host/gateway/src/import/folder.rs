@@ -15,6 +15,7 @@ use super::place::Wanted;
 use super::row::from_openclaw;
 use super::source::Source;
 use super::transcript::Item;
+use crate::config::parse_json5;
 use crate::home::create_private_folder;
 use crate::key::{DEFAULT_AGENT, agent_id};
 use crate::transfer::Omission;
@@ -193,7 +194,7 @@ fn read_rows(path: &Path) -> Result<Extra> {
     let bytes = fs::read(path).map_err(GatewayError::file("read", path))?;
     let text = String::from_utf8_lossy(&mend_json(&bytes)).into_owned();
     // OpenClaw allows edits by hand. JSON5 is much slower, so it is for the files that need it.
-    serde_json::from_str(&text).or_else(|_| json5::from_str(&text)).map_err(|cause| {
+    serde_json::from_str(&text).or_else(|_| parse_json5(&text)).map_err(|cause| {
         GatewayError::invalid(format!("it is not a JSON object of session rows: {cause}"), "mend it, and import again")
     })
 }

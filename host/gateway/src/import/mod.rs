@@ -87,6 +87,10 @@ impl Gateway {
     pub async fn import(&self, options: ImportOptions) -> Result<ImportReport> {
         require_absolute(&options.path)?;
         let path = fs::canonicalize(&options.path).map_err(GatewayError::file("read", &options.path))?;
+        if self.home.is_store_file(&path) {
+            let problem = format!("{} is Tersely's own store", path.display());
+            return Err(GatewayError::invalid(problem, "`tersely export` and `tersely backup` copy its sessions"));
+        }
         let (wanted, is_single) = (wanted(options.key.as_deref())?, !path.is_dir() && !Found::has_rows(&path));
         if options.key.is_some() && !is_single {
             return Err(GatewayError::invalid("a key is for a single transcript", "leave it out, or name one file"));

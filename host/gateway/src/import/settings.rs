@@ -32,7 +32,7 @@ pub struct CarriedSettings {
 impl Gateway {
     pub(super) async fn carry_settings(&self, file: &Path) -> Result<CarriedSettings> {
         let theirs = std::fs::read_to_string(file).map_err(GatewayError::file("read", file))?;
-        let theirs = json5::from_str(&theirs).map_err(|cause| {
+        let theirs = crate::config::parse_json5(&theirs).map_err(|cause| {
             GatewayError::invalid(format!("it is not a JSON5 object: {cause}"), "mend it, and import again")
         })?;
         let mut report = CarriedSettings::default();

@@ -69,6 +69,9 @@ impl Source {
                 Reading { format: Format::Pi, transcript: Default::default(), warnings: Vec::new() }
             }
             Err(ReadError::NotPi) => {
+                if let Self::File(path) = self {
+                    files::check_size(path.metadata()?.len())?;
+                }
                 let mut bytes = Vec::new();
                 self.bytes()?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
                 files::read(&bytes)?

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use tersely_store::{Row, TranscriptTree};
 use tersely_transcript::{Body, Entry, EntryId, Live, View};
+use tokio::sync::MutexGuard;
 use tokio::time::Instant;
 
 use super::{copy, on_chain};
@@ -57,22 +58,24 @@ impl Gateway {
         refuse_proxy(&child_key)?;
         options.model.as_ref().map(|name| self.models().target(name)).transpose()?;
         let parent = self.session(key).await?;
-        drop(self.between_turns(&parent).await?);
-        if !self.fork_into(&parent, &self.session_slot(&child_key)?, start).await? {
+        let turn = self.between_turns(&parent).await?;
+        if !self.fork_into(&parent, &self.session_slot(&child_key)?, start, Some(turn)).await? {
             let problem = format!("the session {child_key} already exists");
             return Err(GatewayError::conflict(problem, "choose another key, or give none"));
         }
         self.patch(&child_key, SessionPatch { model: options.model.map(Some), ..SessionPatch::default() }).await
     }
 
-    /// False if the child exists already.
+    /// False if the child exists already. The parent's `turn` is let go as soon as its leaf is known.
     pub(crate) async fn fork_into(
         self: &Arc<Self>,
         parent: &Session,
         child: &Arc<Session>,
         start: Option<Start>,
+        turn: Option<MutexGuard<'_, ()>>,
     ) -> Result<bool> {
         let (row, leaf, numbered) = parent.lock().await.map(|now| (now.row.clone(), now.leaf.clone(), now.numbered))?;
+        drop(turn);
         let source = match &start {
             Some(Start::Before { session_id, .. }) => session_id.clone(),
             _ => row.session_id.clone(),
@@ -101,7 +104,7 @@ impl Gateway {
         if !child.create(row.clone(), Some(source), entries).await? {
             return Ok(false);
         }
-        if tokens > MAX_TOKENS {
+        if tokens > MAX_TOKENS && self.config().agent(child.key.agent()).compaction.enabled {
             let (branch, key) = (Branch::at_leaf(child.clone()), &child.key);
             let setting = self.setting(key, self.model_of(key, &row, None).unwrap_or_default(), 0, None).await?;
             branch.abortable(self.wait_for_room(&branch, &setting, false, Instant::now() + MAX_WAIT)).await?;

@@ -9,6 +9,7 @@ use crate::{CompactOptions, Gateway, Result};
 #[derive(Debug, PartialEq)]
 pub(super) enum Command {
     Status,
+    Stop,
     /// With its focus text.
     Compact(String),
     Verbose(bool),
@@ -17,6 +18,11 @@ pub(super) enum Command {
 }
 
 impl Command {
+    /// Whether it is obeyed at once, even while a turn hangs.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self, Self::Status | Self::Stop)
+    }
+
     pub fn parse(text: &str, settings: &SessionSettings) -> Option<Self> {
         let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
         let rest = rest.trim().to_owned();
@@ -25,6 +31,7 @@ impl Command {
         }
         match word.to_ascii_lowercase().as_str() {
             "/status" => Some(Self::Status),
+            "/stop" => Some(Self::Stop),
             "/compact" => Some(Self::Compact(rest)),
             "/verbose" => Some(Self::Verbose(!rest.eq_ignore_ascii_case("off"))),
             _ => None,
@@ -72,6 +79,10 @@ impl Gateway {
                 };
                 outcome + &failures.collect::<String>()
             }
+            Command::Stop => {
+                branch.session.abort();
+                "Stopped.".into()
+            }
             Command::Verbose(on) => {
                 let level = if on { "on" } else { "off" };
                 branch.commit(Vec::new(), |row| row.verbose_level = Some(level.into())).await?;
@@ -83,9 +94,8 @@ impl Gateway {
                     None if rest.is_empty() => "Started a new session.".into(),
                     None => return Ok(Then::Send(rest)),
                     Some(model) => {
-                        let chosen = (Some(model.provider().to_owned()), Some(model.id().to_owned()));
                         let branch = Branch::at_leaf(branch.session.clone());
-                        branch.commit(Vec::new(), |row| (row.provider_override, row.model_override) = chosen).await?;
+                        branch.commit(Vec::new(), |row| crate::patch::choose_model(row, Some(&model))).await?;
                         format!("Started a new session with {}.", model.name())
                     }
                 }

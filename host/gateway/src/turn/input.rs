@@ -12,7 +12,7 @@ use crate::context::fixed_tokens;
 use crate::{GatewayError, Result};
 
 const SETUP_TYPE: &str = "tersely.setup";
-const LATE_RESULTS: &str = include_str!("../../prompts/late-results.md");
+const LATE: &str = include_str!("../../prompts/late.md");
 
 /// The caller's system prompt and tools. They are stored when they change, so that a request
 /// which brings only tool results need not repeat them.
@@ -88,11 +88,11 @@ pub(super) fn new_results(live: &Live, results: Vec<Message>) -> Result<Vec<Mess
     Ok(new)
 }
 
-/// Results for calls that the conversation has moved past leave the model's own reply last,
-/// and it needs something to answer.
+/// Input that the conversation has moved past leaves the model's own reply last, and it needs
+/// something to answer.
 pub(super) fn nudge(live: &Live) -> Option<Entry> {
     let last = live.tail.iter().rev().find_map(|entry| entry.outgoing())?;
     let ends_with_reply = || View::of(live).parts.last().is_some_and(|part| part.message.role == Role::Assistant);
     (last.role != Role::User && ends_with_reply())
-        .then(|| Entry::new(Body::custom_message("tersely", LATE_RESULTS.trim().into(), false)))
+        .then(|| Entry::new(Body::custom_message("tersely", LATE.trim().into(), false)))
 }

@@ -6,21 +6,25 @@
 mod ask;
 mod commands;
 mod input;
+pub(crate) mod resend;
 pub mod silent;
 mod tools;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures_util::FutureExt;
+use futures_util::future::{OptionFuture, maybe_done};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tersely_formats::wire::{ThinkingLevel, Tool};
 use tersely_models::Target;
-use tersely_transcript::{Block, Entry, Message, Origin, Role, ToolCall};
+use tersely_transcript::{Block, Entry, Message, Origin, ToolCall};
 use tokio::sync::mpsc;
 
 use commands::{Command, Then};
 pub(crate) use input::Setup;
+use resend::Progress;
 use tools::RecallTools;
 
 use crate::branch::Branch;
@@ -28,10 +32,14 @@ use crate::config::AgentSettings;
 use crate::context::Prepared;
 use crate::history::refuse_proxy;
 use crate::recall::Recall;
+use crate::reset::Arrival;
+use crate::setting::Setting;
 use crate::{Gateway, GatewayError, Result, SessionKey};
 
 /// After this many rounds of `search` and `expand` in a row, the model has to answer without them.
 const MAX_RECALL_ROUNDS: usize = 8;
+/// Between what the model says before and after such a round.
+const ROUND_BREAK: &str = "\n\n";
 
 #[derive(Debug, Clone)]
 pub enum Input {
@@ -49,6 +57,8 @@ pub struct Turn {
     pub max_tokens: Option<u32>,
     /// A request that is sent again with the same key is stored and answered once.
     pub idempotency_key: Option<String>,
+    /// The transcript that the sender has on screen. It puts off a reset that is due, for this message.
+    pub resumes: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
@@ -58,6 +68,8 @@ pub struct TurnResult {
     pub reply: Option<String>,
     /// Run these, and post their results as the next turn.
     pub tool_calls: Vec<TurnCall>,
+    /// Whether the output limit ended the reply.
+    pub cut_off: bool,
     pub session_id: String,
     pub context_tokens: Option<u32>,
     pub context_window: Option<u32>,
@@ -108,7 +120,6 @@ struct Running<'a> {
     idempotency_key: Option<String>,
     /// False for a heartbeat or another message that no person sent.
     is_interaction: bool,
-    flushes_memory: bool,
 }
 
 /// What a turn hands back.
@@ -116,11 +127,20 @@ struct Running<'a> {
 struct Answer {
     reply: Option<String>,
     calls: Vec<ToolCall>,
+    cut_off: bool,
 }
 
 impl Answer {
+    /// The calls of a reply that was cut off may be torn, and are not to be run.
     fn of(reply: &Message) -> Self {
-        Self { reply: silent::deliverable(&reply.text()), calls: reply.calls().cloned().collect() }
+        let calls = reply.calls().filter(|_| !reply.was_cut_off()).cloned().collect();
+        Self { reply: silent::deliverable(&reply.text()), calls, cut_off: reply.was_cut_off() }
+    }
+
+    /// For an answer that no model is streaming.
+    fn told(self, listener: &Listener) -> Self {
+        self.reply.iter().for_each(|text| listener.tell(TurnEvent::Text { text: text.clone() }));
+        self
     }
 }
 
@@ -133,47 +153,61 @@ impl Gateway {
         stream: Option<mpsc::UnboundedSender<TurnEvent>>,
     ) -> Result<impl Future<Output = Result<TurnResult>> + use<>> {
         refuse_proxy(key)?;
-        if matches!(&turn.input, Input::Message(message) if message.content.iter().all(Block::is_blank)) {
-            return Err(GatewayError::invalid("the message is empty", "send some text, or an image"));
-        }
+        resend::check_key(turn.idempotency_key.as_deref())?;
+        turn.model.as_deref().map(|name| self.models().target(name)).transpose()?;
+        let command = match &turn.input {
+            Input::Message(message) if message.content.iter().all(Block::is_blank) => {
+                return Err(GatewayError::invalid("the message is empty", "send some text, or an image"));
+            }
+            Input::Message(message) if message.origin() == Origin::Person => {
+                Command::parse(&message.text(), &self.config().session)
+            }
+            _ => None,
+        };
         let (gateway, session) = (self.clone(), self.session_slot(key)?);
-        // Taken now, so that an abort also ends the turns that are still waiting.
+        // Polling takes the place in the queue now, since tasks may start in any order.
+        let mut place = (!command.as_ref().is_some_and(Command::is_urgent))
+            .then(|| Box::pin(maybe_done(session.queue.clone().lock_owned())));
+        place.iter_mut().for_each(|place| _ = place.as_mut().now_or_never());
+        // Taken now too, so that an abort also ends the turns that are still waiting.
         let queued = Branch::at_leaf(session);
         let task = self.tasks.spawn(async move {
-            let _turn = queued.session.queue.lock().await;
+            OptionFuture::from(place.as_mut()).await;
             gateway.counters.turns.fetch_add(1, Ordering::Relaxed);
-            let answer = gateway.take_turn(&queued, turn, &Listener(stream)).await?;
-            gateway.conclude(&queued.renewed(), answer).await
+            let (session, may_create) = (&queued.session, matches!(turn.input, Input::Message(_)));
+            let locked = if may_create { session.lock_or_create().await } else { session.lock().await };
+            let delivers = gateway.may_send(&session.key, &locked?.row);
+            let answer = gateway.take_turn(&queued, turn, command, &Listener(stream.filter(|_| delivers))).await?;
+            let result = gateway.conclude(&queued.renewed(), answer).await?;
+            Ok(if delivers { result } else { TurnResult { reply: None, notices: Vec::new(), ..result } })
         });
         Ok(async { task.await.unwrap_or(Err(GatewayError::Aborted)) })
     }
 
-    async fn take_turn(self: &Arc<Self>, queued: &Branch, mut turn: Turn, listener: &Listener) -> Result<Answer> {
-        drop(queued.session.lock_or_create().await?);
-        if let Input::Message(message) = &mut turn.input
-            && message.origin() == Origin::Person
-            && let Some(command) = Command::parse(&message.text(), &self.config().session)
-        {
+    async fn take_turn(
+        self: &Arc<Self>,
+        queued: &Branch,
+        mut turn: Turn,
+        command: Option<Command>,
+        listener: &Listener,
+    ) -> Result<Answer> {
+        match resend::progress(&queued.renewed(), &turn).await? {
+            Progress::Answered(reply) => return Ok(Answer::of(&reply).told(listener)),
+            Progress::Stored => return self.begin(queued.renewed(), turn, true, listener).await?.finish().await,
+            Progress::New => {}
+        }
+        if let Some(command) = command {
             match self.obey(&queued.renewed(), command).await? {
-                Then::Send(text) => **message = Message::user(text),
-                Then::Reply(text) => {
-                    listener.tell(TurnEvent::Text { text: text.clone() });
-                    return Ok(Answer { reply: Some(text), ..Answer::default() });
-                }
+                Then::Send(text) => turn.input = Input::Message(Box::new(Message::user(text))),
+                Then::Reply(text) => return Ok(Answer { reply: Some(text), ..Answer::default() }.told(listener)),
             }
         }
-
-        let branch = queued.renewed();
-        let earlier = match turn.idempotency_key.clone() {
-            Some(key) => branch.read(move |tree| tree.last_of_request(&key)).await?,
-            None => None,
-        };
-        if let Some(reply) = earlier.as_ref().and_then(|entry| entry.message()).filter(|m| m.role == Role::Assistant) {
-            let answer = Answer::of(reply);
-            answer.reply.iter().for_each(|text| listener.tell(TurnEvent::Text { text: text.clone() }));
-            return Ok(answer);
+        if matches!(&turn.input, Input::Message(message) if message.origin() == Origin::Person) {
+            let arrival =
+                Arrival { idempotency_key: turn.idempotency_key.as_deref(), resumes: turn.resumes.as_deref() };
+            self.greet(&queued.session, arrival).await?;
         }
-        self.begin(branch, turn, earlier.is_some(), listener).await?.finish().await
+        self.begin(queued.renewed(), turn, false, listener).await?.finish().await
     }
 
     /// Stores the turn's input, unless an earlier try did.
@@ -192,21 +226,28 @@ impl Gateway {
         let is_interaction = is_person || matches!(turn.input, Input::ToolResults(_));
         let messages = match turn.input {
             _ if is_stored => Vec::new(),
-            Input::Message(message) => vec![*message],
+            Input::Message(message) => {
+                entries.extend(crate::system_events::take(&mut branch.lock().await?.row));
+                vec![*message]
+            }
             Input::ToolResults(results) => input::new_results(&live, results)?,
         };
         entries.extend(
-            messages.into_iter().map(|m| Entry::new(Message { idempotency_key: turn.idempotency_key.clone(), ..m })),
+            messages
+                .into_iter()
+                .map(|m| Entry::unnumbered(Message { idempotency_key: turn.idempotency_key.clone(), ..m })),
         );
         let (is_start, thinking) = (
-            live.leaf.is_none(),
+            live.compaction.is_none() && live.tail.iter().all(|entry| entry.outgoing().is_none()),
             row.thinking_level.as_deref().or(live.thinking_level()).and_then(|level| level.parse().ok()),
         );
         drop(live);
         let now = self.now();
-        let added = branch
-            .commit(entries, |row| row.last_interaction_at = is_person.then_some(now).or(row.last_interaction_at))
-            .await?;
+        let added = branch.commit(entries, |row| {
+            row.last_interaction_at = is_person.then_some(now).or(row.last_interaction_at);
+            row.has_setup = (setup != Setup::default()).then_some(true);
+        });
+        let added = added.await?;
 
         let agent = self.config().agent(key.agent()).clone();
         let running = Running {
@@ -217,7 +258,6 @@ impl Gateway {
             thinking: thinking.or(agent.thinking_default),
             max_tokens: turn.max_tokens,
             idempotency_key: turn.idempotency_key,
-            flushes_memory: is_interaction,
             is_interaction,
             branch,
             agent,
@@ -240,6 +280,7 @@ impl Gateway {
         Ok(TurnResult {
             reply: answer.reply,
             tool_calls: answer.calls.into_iter().map(call).collect(),
+            cut_off: answer.cut_off,
             session_id: locked.row.session_id.clone(),
             context_tokens: locked.row.context_tokens,
             context_window: locked.row.context_window,
@@ -253,39 +294,43 @@ impl Running<'_> {
     /// Asks the model until it answers, or calls a tool that only the caller can run.
     async fn finish(self) -> Result<Answer> {
         let (gateway, branch) = (self.gateway, &self.branch);
-        let (mut reply, mut setting) = (None, None);
-        for round in 0.. {
-            let live = branch.live().await?;
-            let (own, callers): (Vec<_>, Vec<_>) =
-                input::awaited(&live).into_iter().partition(|call| self.recall.owns(call));
-            let recall = Recall::new(branch.clone(), live.leaf.clone());
-            let mut entries = Vec::new();
-            for call in &own {
-                entries.push(Entry::new(
-                    self.recall
-                        .answer(call, &recall, setting.as_ref().and_then(|s: &crate::setting::Setting| s.window))
-                        .await,
-                ));
-            }
-            let is_answered = round > 0 && own.is_empty();
-            if own.is_empty() && callers.is_empty() && !is_answered {
-                entries.extend(input::nudge(&live));
-            }
-            drop(live);
-            if !entries.is_empty() {
-                branch.commit(entries, |_| ()).await?;
-            }
-            if is_answered || !callers.is_empty() || round > MAX_RECALL_ROUNDS {
-                if let Some(setting) = &setting {
-                    gateway.anticipate(branch, setting, &Prepared::as_it_is(branch, setting).await?).await?;
-                }
-                return Ok(Answer { reply, calls: callers });
-            }
-            let (entry, used) = self.ask(round < MAX_RECALL_ROUNDS).await?;
-            reply = entry.message().and_then(|message| silent::deliverable(&message.text()));
-            gateway.notify_added(branch, &used, &[entry], false).await?;
-            setting = Some(used);
+        let mut setting = self.setting(self.model.clone()).await?;
+        let mut answer = Answer { calls: self.answer_own_calls(&setting).await?, ..Answer::default() };
+        if !answer.calls.is_empty() {
+            return Ok(answer);
         }
-        Err(GatewayError::Aborted)
+        if let Some(nudge) = input::nudge(&*branch.live().await?) {
+            branch.commit(vec![nudge], |_| ()).await?;
+        }
+        for round in 0..=MAX_RECALL_ROUNDS {
+            let entry;
+            (entry, setting) = self.ask(round < MAX_RECALL_ROUNDS, answer.reply.is_some()).await?;
+            let said = entry.message().map(|reply| Answer::of(reply)).unwrap_or_default();
+            gateway.notify_added(branch, &setting, &[entry], false).await?;
+            answer.reply =
+                answer.reply.into_iter().chain(said.reply).reduce(|before, more| before + ROUND_BREAK + &more);
+            answer.cut_off = said.cut_off;
+            if said.calls.is_empty() {
+                break;
+            }
+            answer.calls = self.answer_own_calls(&setting).await?;
+            if !answer.calls.is_empty() {
+                break;
+            }
+        }
+        gateway.anticipate(branch, &setting, &Prepared::as_it_is(branch, &setting).await?).await?;
+        Ok(answer)
+    }
+
+    /// Answers the open `search` and `expand` calls, and returns those that are the caller's.
+    async fn answer_own_calls(&self, setting: &Setting) -> Result<Vec<ToolCall>> {
+        let (awaited, leaf) = self.branch.live().await.map(|live| (input::awaited(&live), live.leaf.clone()))?;
+        let (own, callers): (Vec<_>, Vec<_>) = awaited.into_iter().partition(|call| self.recall.owns(call));
+        let recall = Recall::new(self.branch.clone(), leaf);
+        for call in &own {
+            let result = self.recall.answer(call, &recall, setting.window).await;
+            self.branch.commit(vec![Entry::unnumbered(result)], |_| ()).await?;
+        }
+        Ok(callers)
     }
 }

@@ -118,11 +118,11 @@ impl Gateway {
 impl Terms {
     /// A session that cannot be read is protected too.
     fn is_protected(&self, reader: &Reader, Chosen { key, updated_at, .. }: &Chosen) -> bool {
-        let settings = &self.config.session;
+        let (settings, recent) = (&self.config.session, self.config.session.maintenance.preserve_recent);
         matches!(key.kind(), SessionKind::Main | SessionKind::Group | SessionKind::Thread)
             || key.rest() == settings.main_key
             || self.active.as_ref() == Some(key)
-            || self.now - updated_at < settings.maintenance.preserve_recent.0
+            || (recent.0 > 0 && !recent.has_passed(*updated_at, self.now))
             || self.gateway.users_of(key) > 0
             || reader.row(key.as_str()).ok().flatten().is_none_or(|row| row.pinned_at.is_some() || key.is_shared(&row))
     }

@@ -1,5 +1,7 @@
 //! Turns, answered whole or as server-sent events.
 
+use std::num::NonZeroU32;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
@@ -32,11 +34,14 @@ pub(super) struct TurnRequest {
     tools: Option<Vec<Value>>,
     /// `provider/id`, for this request only.
     model: Option<String>,
-    max_tokens: Option<u32>,
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_tokens: Option<NonZeroU32>,
     /// No person sent the message, so it does not keep the session fresh.
     heartbeat: bool,
     /// A request that is sent again with the same key is stored and answered once.
     idempotency_key: Option<String>,
+    /// After a reconnect, the transcript that you have on screen: it puts off a daily or idle reset, once.
+    session_id: Option<String>,
     /// Answer with server-sent events, as `Accept: text/event-stream` does.
     stream: bool,
 }
@@ -53,7 +58,13 @@ struct ToolResult {
 }
 
 fn content(value: Value) -> Result<Content> {
-    let is_parts = |parts: &Vec<Value>| parts.iter().all(|part| part["type"].is_string());
+    // A part holds its payload under the name of its type, which a tool's own list of objects does not.
+    let is_part = |part: &Value| match part["type"].as_str() {
+        Some("text") => part["text"].is_string(),
+        Some(kind @ ("image_url" | "input_audio" | "file")) => part[kind].is_object(),
+        _ => false,
+    };
+    let is_parts = |parts: &Vec<Value>| !parts.is_empty() && parts.iter().all(is_part);
     if !value.is_string() && !value.as_array().is_some_and(is_parts) {
         return Ok(value.to_string().into());
     }
@@ -78,8 +89,9 @@ impl TurnRequest {
             _ => return Err(ApiError::invalid("give either `message`, as text or a list of parts, or `toolResults`")),
         };
         let from_header = headers.get("idempotency-key").and_then(|value| value.to_str().ok()).map(str::to_owned);
-        let Self { system, tools, model, max_tokens, idempotency_key, .. } = self;
-        Ok(Turn { input, system, tools, model, max_tokens, idempotency_key: idempotency_key.or(from_header) })
+        let Self { system, tools, model, max_tokens, idempotency_key, session_id: resumes, .. } = self;
+        let max_tokens = max_tokens.map(u32::from);
+        Ok(Turn { input, system, tools, model, max_tokens, resumes, idempotency_key: idempotency_key.or(from_header) })
     }
 }
 

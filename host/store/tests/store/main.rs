@@ -1,3 +1,5 @@
+mod branches;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -53,11 +55,13 @@ async fn a_failed_write_changes_nothing_and_spares_its_neighbours() {
     let orphan = [entry("a", Some("e0"), "fine"), entry("b", Some("gone"), "orphan")];
     let bad = store.write(move |writer| writer.append("k", &orphan, Some("b"), 0));
     let good = store.write(|writer| writer.append("k", &[entry("c", Some("e0"), "fine")], Some("c"), 0));
+    let astray = store.write(|writer| writer.append("k", &[], Some("b"), 0));
 
-    assert!(matches!(bad.await, Err(StoreError::NoEntry(_))));
+    assert!(matches!(bad.await, Err(StoreError::Orphan)));
     good.await.unwrap();
+    assert!(matches!(astray.await, Err(StoreError::Orphan)));
     let info = store.read(|reader| reader.transcript("k")?.info()).await.unwrap();
-    assert_eq!((info.entries, info.leaf.as_deref(), store.failures()), (2, Some("c"), 1));
+    assert_eq!((info.entries, info.leaf.as_deref(), store.failures()), (2, Some("c"), 2));
 }
 
 #[tokio::test]
