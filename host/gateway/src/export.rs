@@ -53,6 +53,8 @@ impl Gateway {
                     report.transcripts += more.transcripts;
                     report.entries += more.entries;
                 }
+                // That is no fault of one store, and would leave files that are cut short.
+                Err(error) if error.kind() == crate::ErrorKind::DiskFull => return Err(error),
                 Err(error) => report.failed.push(Omission::new(agent, error)),
             }
         }

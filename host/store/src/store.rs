@@ -57,13 +57,15 @@ impl Store {
     /// Opens or creates the file, readable by its owner only. Its folder must exist.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
-            if !path.exists() {
-                let mut options = OpenOptions::new();
-                #[cfg(unix)]
-                std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-                options.create(true).append(true).open(path)?;
+            if path.exists() {
+                return Self::start(path.to_owned());
             }
-            Self::start(path.to_owned())
+            let mut options = OpenOptions::new();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            options.create_new(true).append(true).open(path)?;
+            // One that could not be set up would fail every listing until it could.
+            Self::start(path.to_owned()).inspect_err(|_| _ = Self::remove(path))
         };
         open().map_err(|cause| StoreError::Open { path: path.to_owned(), cause: Box::new(cause) })
     }
