@@ -130,7 +130,7 @@ def test_f21_appends_go_on_through_a_large_cleanup_and_a_kill_in_it(tersely):
 
     tersely.start()
     assert acknowledged and set(acknowledged) <= {entry["id"] for entry in main.history()}
-    tersely.post("/v1/cleanup", enforce=True)
+    assert tersely.post("/v1/cleanup", enforce=True)["stores"][0]["errors"] == []
     assert keys(tersely) == {"main"}
     archived = {path.name.split("-", 2)[2] for path in (tersely.home / "agents/main/archive").glob("*.jsonl.zst")}
     with database(tersely) as db:
@@ -180,3 +180,12 @@ def test_f33_cleanup_says_when_protected_sessions_exceed_the_budget_and_restarts
     for _ in range(10):
         assert keys(tersely.restart()) == {"tg:group:1"}
     assert (session.history(all=True), session.describe()["session"]) == (history, row)
+
+
+def test_one_cleanup_takes_a_conversation_from_the_list_to_an_archive_file(tersely):
+    tersely.start(limits(mode="warn", maxEntries=1, maxDiskBytes="300kb"))
+    for key, words in (("tg:direct:old", 60_000), ("tg:direct:new", 10)):
+        tersely.session(key).append([user(prose(words))])
+    planned, done = (tersely.post("/v1/cleanup", **{option: True}) for option in ("dryRun", "enforce"))
+    assert actions(planned) == actions(done) == [("archive", "tg:direct:old"), ("delete", "tg:direct:old")]
+    assert done["stores"][0]["warnings"] == []

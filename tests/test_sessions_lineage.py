@@ -124,6 +124,7 @@ def test_a_checkpoint_gives_back_the_context_from_just_before_it(tersely, mock, 
     checkpoints = listed(session, "checkpoints")[::-1]
     assert [made["active"] for made in checkpoints] == [False, False, True]
     assert len(transcripts) == (3 if truncate else 1)
+    assert len(tersely.get("/v1/search", q="item_4", key=session.key)["hits"]) == 1
 
     for made, context in zip(checkpoints, before, strict=True):
         assert seen(fork(session, f"checkpoints/{made['id']}/branch")) == context

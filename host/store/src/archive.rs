@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{Reader, Result, Row, StoreError, TranscriptInfo};
 
 const EXTENSION: &str = ".jsonl.zst";
-const STAMP: &str = "%Y%m%dT%H%M%SZ";
+const STAMP: &str = "%Y%m%dT%H%M%S%.3fZ";
 const LEVEL: i32 = 6;
 const MAX_ID_CHARS: usize = 64;
 

@@ -30,12 +30,12 @@ proptest! {
     ) {
         let entries = grown(&steps);
         let chain: Vec<_> = entries.iter().filter(|entry| !entry.is_side()).cloned().collect();
-        let is_end = |end: &Arc<Entry>| chain.iter().all(|entry| entry.parent_id.as_ref() != Some(&end.id));
+        let is_end = |end: &&Arc<Entry>| chain.iter().all(|entry| entry.parent_id.as_ref() != Some(&end.id));
         let found = tokio::runtime::Runtime::new().unwrap().block_on(async {
             let store = Store::in_memory().unwrap();
             add_session(&store, "k", Row::default(), entries).await;
             store.read(|reader| reader.transcript("k")?.ends(100)).await.unwrap()
         });
-        prop_assert_eq!(found, chain.iter().rev().cloned().filter(is_end).collect::<Vec<_>>());
+        prop_assert_eq!(found, chain.iter().rev().filter(is_end).cloned().collect::<Vec<_>>());
     }
 }
