@@ -106,18 +106,13 @@ def test_two_drafts_are_compared_and_one_is_edited_before_it_is_committed(consol
     assert "Dwell on module 3." in mock.to("s")[0].text
 
     session.append([user("One more thing.")])
-    console.button("Commit", a).click()
-    expect(a).to_contain_text("has changed since this preview")
-    assert session.entries("compaction") == []
-
-    console.button("Preview", a).click()
-    expect(a.get_by_label("Text of Draft A")).to_contain_text("One more thing.")
     console.button("Edit", a).click()
     a.get_by_role("textbox").fill("All eight modules are fine.")
     console.button("Commit", a).click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("In force")
     expect(console.fact("Written by")).to_have_text("edited")
     assert session.entries("compaction")[0]["summary"].startswith("All eight modules are fine.")
+    assert session.context()["messages"][-1] == user("One more thing."), "it came after the preview"
 
 
 def test_a_compaction_shows_its_failed_attempts_and_marks_what_was_lost(console, tersely, mock, guests):

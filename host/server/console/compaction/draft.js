@@ -1,15 +1,15 @@
 // One provider's summary before it is stored: preview it, edit it, commit it.
 
 /** @import { CompactionResult, Losses } from "../types.js" */
-import { get, post, sessionPath } from "../lib/api.js";
+import { post, sessionPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { actionButton, explain, notify } from "../lib/notices.js";
 import { go } from "../lib/routes.js";
 import { prose, unmarked } from "../lib/text.js";
 import { attemptList, figures } from "./report.js";
 
-/** @typedef {{ provider?: string, instructions?: string, summary?: string }} Request */
-/** @typedef {{ request: Request, result: CompactionResult, losses: Losses, leafId: string | null }} Preview */
+/** @typedef {{ provider?: string, instructions?: string, summary?: string, anchorId?: string | null }} Request */
+/** @typedef {{ request: Request, result: CompactionResult, losses: Losses }} Preview */
 
 /**
  * @typedef {object} Desk what the drafts of one page share
@@ -51,13 +51,10 @@ export function draft({ key, providers, instructions, markLosses, signal }, name
   );
   fill(body, h("p", "empty", "Choose a provider and preview its summary. Nothing is stored until you commit."));
 
-  const readLeaf = async () => (await get(sessionPath(key), {}, signal)).leafId;
-
   /** @param {Request} request */
   async function preview(request) {
     fill(report, h("p", "muted", "Summarising…"));
     try {
-      const leafId = await readLeaf();
       /** @type {CompactionResult} */
       const result = await post(sessionPath(key, "compact"), { ...request, preview: true }, signal);
       const { anchorId, summary } = result;
@@ -70,7 +67,6 @@ export function draft({ key, providers, instructions, markLosses, signal }, name
       await show({
         request,
         result,
-        leafId,
         losses: await post(sessionPath(key, "losses"), { anchorId, summary }, signal),
       });
     } catch (error) {
@@ -94,7 +90,7 @@ export function draft({ key, providers, instructions, markLosses, signal }, name
       footer,
       actionButton("Mark its losses", () => markLosses(pane, shown), { class: "mark-losses" }),
       actionButton("Edit", () => edit(shown)),
-      actionButton("Commit", () => commit(same, shown), { class: "primary" }),
+      actionButton("Commit", () => commit({ ...same, anchorId: result.anchorId }), { class: "primary" }),
     );
     if (hadFocus) body.focus();
     await markLosses(pane, shown);
@@ -105,31 +101,22 @@ export function draft({ key, providers, instructions, markLosses, signal }, name
     editor.value = shown.result.account ?? "";
     const edited = () => {
       if (!editor.value.trim()) throw new Error("the summary is empty");
-      return { summary: editor.value };
+      return { summary: editor.value, anchorId: shown.result.anchorId };
     };
     fill(body, h("p", "muted", "The record of the user's lines, files and names is added after your text."), editor);
     fill(
       footer,
       actionButton("Discard the edit", () => show(shown)),
       actionButton("Preview the edit", () => preview(edited())),
-      actionButton("Commit", () => commit(edited(), shown), { class: "primary" }),
+      actionButton("Commit", () => commit(edited()), { class: "primary" }),
     );
     editor.focus();
     editor.setSelectionRange(0, 0);
     editor.scrollTop = 0;
   }
 
-  /** @param {Request} request @param {Preview} shown */
-  async function commit(request, { leafId }) {
-    if ((await readLeaf()) !== leafId) {
-      return fill(
-        report,
-        explain({
-          message: "the session has changed since this preview",
-          hint: "preview it again, so that the summary covers what is new",
-        }),
-      );
-    }
+  /** @param {Request} request with the preview's anchor, so that whatever came since stays uncovered */
+  async function commit(request) {
     /** @type {CompactionResult} */
     const result = await post(sessionPath(key, "compact"), request, signal);
     if (!result.compacted) return fill(report, ...nothingMade(result));
