@@ -85,8 +85,14 @@ def test_f01_a_result_that_comes_after_a_compaction_still_finds_its_call(session
 
 @pytest.mark.parametrize(
     "answer",
-    [Refuse(500, "boom", {"retry-after": 0}), Reply(" "), Reply("", thinking="hmm"), Reply(SUMMARY, stop="length")]
-    + [Reply("", calls=[Call("read", {})]), Reply(SUMMARY, cut=True)],
+    [
+        Refuse(500, "boom", {"retry-after": 0}),
+        Reply(" "),
+        Reply("", thinking="hmm"),
+        Reply(SUMMARY, stop="length"),
+        Reply("", calls=[Call("read", {})]),
+        Reply(SUMMARY, cut=True),
+    ],
     ids=["500", "blank", "thinking", "length", "call", "cut"],
 )
 def test_f03_a_failed_summary_leaves_the_history_alone_and_is_shown(tersely, session, mock, answer):
@@ -128,17 +134,16 @@ def test_f05_what_cannot_fit_is_named_and_the_next_small_turn_does_not_compact(s
 def test_f07_a_hung_summary_ends_without_a_fallback_and_blocks_no_one(tersely, session, mock, held, ending):
     if ending == "timeout":
         tersely.configure(config(mock, timeoutSeconds=1))
-    with httpx.Client(base_url=tersely.url, headers=tersely.http.headers, timeout=60) as client:
-        with ThreadPoolExecutor() as pool:
-            timeout = 1 if ending == "disconnect" else 60
-            compacting = pool.submit(client.post, f"{session.path}/compact", timeout=timeout)
-            request = mock.wait_for(lambda request: request.model == "s")
-            assert tersely.session("other").turn("Hi")["reply"] == "ok"
-            if ending == "shutdown":
-                tersely.stop()
-            elif ending in ("abort", "reset"):
-                session.post(ending)
-            assert request.hung_up(30)
+    with httpx.Client(base_url=tersely.url, headers=tersely.http.headers) as client, ThreadPoolExecutor() as pool:
+        timeout = 1 if ending == "disconnect" else 60
+        compacting = pool.submit(client.post, f"{session.path}/compact", timeout=timeout)
+        request = mock.wait_for(lambda request: request.model == "s")
+        assert tersely.session("other").turn("Hi")["reply"] == "ok"
+        if ending == "shutdown":
+            tersely.stop()
+        elif ending in ("abort", "reset"):
+            session.post(ending)
+        assert request.hung_up(30)
     assert ending == "disconnect" or not compacting.result().json().get("compacted")
     held.set()
     tersely.restart()

@@ -80,7 +80,7 @@ def test_a_bad_request_names_its_cause_and_stores_nothing(tersely):
     ]:
         answer = tersely.http.post(f"{session.path}/entries", content=body)
         assert answer.status_code == 400 and cause in answer.json()["error"]["message"]
-    with pytest.raises(ApiError, match="404.*no session"):
+    with pytest.raises(ApiError, match=r"404.*no session"):
         session.context()
     assert tersely.get("/v1/sessions")["sessions"] == []
 

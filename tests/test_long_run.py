@@ -34,7 +34,9 @@ def test_no_turn_fails_and_the_first_rule_is_in_every_request(tersely, api, wind
             answer = session.turn(f"Question {turn}: {prose(dice.randint(3, 40), turn)}")
             while answer["toolCalls"]:
                 words = dice.choices([20, 300, 3000, window], [60, 36, 3.8, 0.2])[0]
-                answer = session.turn(toolResults=[{"id": c["id"], "content": prose(words)} for c in answer["toolCalls"]])
+                answer = session.turn(
+                    toolResults=[{"id": c["id"], "content": prose(words)} for c in answer["toolCalls"]]
+                )
             assert answer["reply"] and answer["sessionId"] == session_id
         assert (mock.invalid, mock.overflows, forgotten) == ([], 0, [])
     assert answer["compactionCount"] >= 2

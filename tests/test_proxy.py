@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 
 import pytest
-from support.chat import assistant, config, prose, user
+from support.chat import assistant, call, config, conversation, prose, result, user
 from support.mock import ANTHROPIC, APIS, CHAT, RESPONSES, SUMMARY, Refuse, Reply
 from support.mock_agent import Agent, is_compacted, reads_then_answers
 
@@ -230,3 +230,20 @@ def test_a_hook_that_cancels_is_named_when_the_request_cannot_fit(tersely, mock,
     plugins = {"entries": {"unruly": {"path": str(guests / "unruly.wasm"), "config": {"hook": {"cancel": "no"}}}}}
     response = Agent(tersely.start(config(mock, top={"plugins": plugins}))).recite(12).post()
     assert response.status_code == 400 and "unruly" in response.json()["error"]["message"]
+
+
+def test_a_cleared_result_does_not_match_that_of_another_conversation_with_the_same_call(tersely, mock):
+    tersely.start(config(mock))
+    opening = [user("Look"), call("call_0", path="a")]
+    first, second = Agent(tersely), Agent(tersely)
+    first.history = [*opening, result("call_0", "Error: /srv/private/key_file is locked")]
+    first.post()
+    second.history = [*opening, result("call_0", "[output omitted]"), *conversation(20, start=1)[3:], user("Well?")]
+    second.post()
+    assert is_compacted(mock.to("m")[-1]) and "key_file" not in mock.to("m")[-1].text
+
+
+def test_a_request_whose_output_limit_fills_the_window_gets_the_refusal_and_compacts_nothing(tersely, mock):
+    agent = Agent(tersely.start(config(mock)), max_tokens=8000)
+    agent.history = [*conversation(3), user("Well?")]
+    assert agent.post().status_code == 400 and len(mock.requests) == 1

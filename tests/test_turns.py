@@ -68,7 +68,7 @@ def test_f29_a_stream_arrives_whole_and_a_cut_one_is_a_failure(any_api, mock):
         ("Done.\nNO_REPLY\n", "Done."),
         ("I said no", "I said no"),
         ("Done. **NO_REPLY**.", "Done."),
-        ("no_reply@acme.com is *the* \"sender\"", "no_reply@acme.com is *the* \"sender\""),
+        ('no_reply@acme.com is *the* "sender"', 'no_reply@acme.com is *the* "sender"'),
     ],
 )
 def test_f19_no_reply_is_silent_on_every_path_and_real_text_is_whole(session, mock, text, delivered):
@@ -86,7 +86,9 @@ def test_f11_messages_sent_around_a_compaction_are_each_answered_once_in_order(t
     mock.reply["m"] = lambda request: f"re {request.last.text[-1]}"
     session.append(conversation(15))
     # A stream's headers come once its turn is in the queue.
-    requests = [tersely.http.build_request("POST", f"{session.path}/turns", json={"message": m, "stream": True}) for m in "ABC"]
+    requests = [
+        tersely.http.build_request("POST", f"{session.path}/turns", json={"message": m, "stream": True}) for m in "ABC"
+    ]
     streams = [tersely.http.send(request, stream=True) for request in requests]
     mock.wait_for(lambda request: request.model == "s")
     streams[1].close()

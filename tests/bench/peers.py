@@ -94,7 +94,9 @@ def openclaw_sessions():
 def proxy_figures(base_url, model):
     figures = {}
     for name, kilobytes in (("100 KB", 100), ("1 MB", 1000)):
-        added = [rig("load", base_url, 1, kilobytes, 30)["ms"] - rig("load", model, 1, kilobytes, 30)["ms"] for _ in range(5)]
+        added = [
+            rig("load", base_url, 1, kilobytes, 30)["ms"] - rig("load", model, 1, kilobytes, 30)["ms"] for _ in range(5)
+        ]
         figures[f"added latency at {name}, ms"] = statistics.median(added)
     figures["32 conversations, requests/s"] = rig("load", base_url, 32, 100, 50)["perSecond"]
     return figures

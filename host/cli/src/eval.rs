@@ -46,28 +46,30 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     let requests: usize = transcripts.iter().map(|entries| eval::requests(entries).len()).sum();
     let progress = ProgressBar::new((requests * args.providers.len() * 2) as u64);
 
+    // All are opened first, so that a mistyped name shows before any model is paid.
+    let mut gateways = Vec::new();
+    for name in &args.providers {
+        gateways.push((name, compact::open(home.clone(), Some(name), args.model.as_deref(), None).await?));
+    }
     let mut lines = Vec::new();
-    for (name, record) in args.providers.iter().flat_map(|name| [(name, true), (name, false)]) {
-        let gateway = compact::open(home.clone(), Some(name), args.model.as_deref(), None).await?;
+    for ((name, gateway), record) in gateways.iter().flat_map(|opened| [(opened, true), (opened, false)]) {
         let trial = Trial { provider: compact::absolute_provider(name)?, with_record: record, window: args.window };
         let mut score = Score::default();
         for entries in &transcripts {
             score.add(gateway.evaluate(entries, &trial, || progress.inc(1)).await?);
         }
-        gateway.shutdown().await;
-        lines.push(Line { provider: name.clone(), record, score });
+        lines.push(Line { provider: name.to_string(), record, score });
     }
     progress.finish_and_clear();
 
     if lines.iter().all(|line| line.score.compactions == 0) {
         warn(format!("nothing was compacted in a window of {} tokens; try a smaller --window", count(args.window)));
     }
-    for Line { provider, score, .. } in lines.iter().filter(|line| line.record) {
+    for Line { provider, score, .. } in &lines {
         let times = score.provider_failures;
-        score
-            .first_failure
-            .iter()
-            .for_each(|why| warn(format!("{provider} failed {times} times, and a fallback was scored: {why}")));
+        score.first_failure.iter().for_each(|why| {
+            warn(format!("{provider} gave no summary {times} times, and a fallback was scored: {why}"))
+        });
     }
     if args.json { print_json(&serde_json::json!({ "window": args.window, "results": lines })) } else { report(&lines) }
 }

@@ -8,10 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::home::create_private_folder;
 use crate::transfer::{Omission, blocking, publish};
-use crate::{Gateway, GatewayError, Result, private_file};
+use crate::{Gateway, GatewayError, Home, Result, private_file};
 
 /// The rest of the state folder is caches, logs and locks.
 const KEPT: [&str; 4] = ["config.json5", "token", "plugins", "agents"];
+/// Links are followed as far down as `agents/<id>/workspace`, so that the copy stands alone.
+/// Below that they can loop or lead anywhere, and are copied as links.
+const FOLLOWED_LEVELS: u32 = 3;
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,8 +36,7 @@ impl Gateway {
     pub async fn backup(&self, options: BackupOptions) -> Result<BackupReport> {
         let (_turn, draft) = (self.transfers.begin().await, self.draft_of(&options.path)?);
         let (agents, mut report) = (self.home.agents(), BackupReport::default());
-        let copy = crate::Home::new(draft.path().into());
-        let mut passed_over = vec![real_path(draft.path())];
+        let copy = Home::new(draft.path().into());
         self.transfers.expect(agents.len() as u64 + 1);
         // The stores go first: a session that is deleted afterwards is then in the copy twice, not never.
         for agent in agents {
@@ -49,41 +51,76 @@ impl Gateway {
             private_file().write(true).open(&target).map_err(GatewayError::file("create", &target))?;
             store.settled().await;
             report.sessions += store.read(move |reader| reader.copy_to(&target).and(reader.session_count())).await?;
-            let file = real_path(store.path());
-            passed_over.extend(["", "-wal", "-shm"].map(|suffix| PathBuf::from(format!("{}{suffix}", file.display()))));
             self.transfers.advance(1);
         }
-        let home = self.home.path().to_owned();
+        let unopened = report.failed.iter().map(|agent| agent.name.clone()).collect();
+        let files = Files { home: self.home.clone(), draft: real_path(draft.path()), unopened };
         blocking(move || {
-            KEPT.iter().try_for_each(|name| copy_all(&home.join(name), &copy.path().join(name), &mut passed_over))
+            KEPT.iter().try_for_each(|name| files.copy(&files.home.path().join(name), &copy.path().join(name), 1))
         })
         .await?;
         publish(draft, &options.path).map(|()| report)
     }
 }
 
-/// Follows links, so that the copy stands alone. A folder is copied once, which ends any loop.
-fn copy_all(from: &Path, to: &Path, passed_over: &mut Vec<PathBuf>) -> Result<()> {
-    let real = real_path(from);
-    if passed_over.contains(&real) {
-        return Ok(());
+/// What is copied beside the stores.
+struct Files {
+    home: Home,
+    draft: PathBuf,
+    /// Agents whose stores are copied as files.
+    unopened: Vec<String>,
+}
+
+impl Files {
+    fn copy(&self, from: &Path, to: &Path, level: u32) -> Result<()> {
+        let about = if level <= FOLLOWED_LEVELS { from.metadata() } else { from.symlink_metadata() };
+        let copied = match about {
+            Ok(about) if about.is_dir() => return self.copy_folder(from, to, level),
+            Ok(about) if about.is_file() && !self.is_open_store(from) => copy_file(from, to, &about),
+            #[cfg(unix)]
+            Ok(about) if about.is_symlink() => {
+                fs::read_link(from).and_then(|link| std::os::unix::fs::symlink(link, to))
+            }
+            other => other.map(drop),
+        };
+        // Upkeep may have removed the file since it was listed.
+        copied.or_else(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => Ok(()),
+            _ => Err(GatewayError::file("copy", from)(cause)),
+        })
     }
-    if real.is_dir() {
-        passed_over.push(real);
+
+    fn copy_folder(&self, from: &Path, to: &Path, level: u32) -> Result<()> {
+        if real_path(from) == self.draft {
+            return Ok(());
+        }
         create_private_folder(to)?;
         for file in fs::read_dir(from).map_err(GatewayError::file("read", from))? {
             let name = file.map_err(GatewayError::file("read", from))?.file_name();
-            copy_all(&from.join(&name), &to.join(&name), passed_over)?;
+            self.copy(&from.join(&name), &to.join(&name), level + 1)?;
         }
-    } else if real.is_file() {
-        let copy = || {
-            let (mut source, mut target) = (File::open(from)?, private_file().write(true).open(to)?);
-            io::copy(&mut source, &mut target).and_then(|_| target.sync_all())
-        };
-        // Upkeep may have removed the file since it was listed.
-        copy().or_else(|cause| if from.exists() { Err(GatewayError::file("copy", from)(cause)) } else { Ok(()) })?;
+        Ok(())
     }
-    Ok(())
+
+    /// Only SQLite may open a store or its logs, even those of an agent that is newer than the backup.
+    fn is_open_store(&self, file: &Path) -> bool {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        matches!(name.strip_prefix(Home::STORE_FILE), Some("" | "-wal" | "-shm" | "-journal"))
+            && !self.unopened.iter().any(|agent| file.parent() == Some(&self.home.agent(agent)))
+            && self.home.is_store_file(&real_path(file))
+    }
+}
+
+/// A workspace's scripts stay executable.
+fn copy_file(from: &Path, to: &Path, about: &fs::Metadata) -> io::Result<()> {
+    let (mut source, mut options) = (File::open(from)?, private_file());
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+        options.mode(0o600 | about.mode() & 0o100);
+    }
+    let mut target = options.write(true).open(to)?;
+    io::copy(&mut source, &mut target).and_then(|_| target.sync_all())
 }
 
 fn real_path(path: &Path) -> PathBuf {

@@ -68,7 +68,9 @@ impl Gateway {
                 }
                 ErrorClass::PayloadTooLarge if !media.is_empty() => prepared.rewrite(branch, setting, media).await?,
                 ErrorClass::ContextOverflow | ErrorClass::PayloadTooLarge
-                    if setting.compaction.enabled && compactions < MAX_COMPACTIONS =>
+                    if setting.compaction.enabled
+                        && compactions < MAX_COMPACTIONS
+                        && !is_doomed(branch, setting, &refusal) =>
                 {
                     compactions += 1;
                     tighten(branch, setting, &prepared, &refusal).await?;
@@ -90,6 +92,13 @@ impl Gateway {
         }
         self.prepare(branch, setting).await
     }
+}
+
+/// Whether a proxy's client asks for so much output that no summary would be small enough.
+/// Trying would only leave a crushed context for its later requests.
+fn is_doomed(branch: &Branch, setting: &Setting, refusal: &Refusal) -> bool {
+    let (window, output) = (refusal.limit.or(setting.window), setting.max_output.filter(|_| !branch.follows_leaf()));
+    window.zip(output).is_some_and(|(window, output)| output.saturating_add(setting.fixed) > window - window / 8)
 }
 
 /// Learns what the refusal tells, and lowers the limits below the size of the refused request.

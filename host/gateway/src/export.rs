@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tersely_formats::files::PiWriter;
-use tersely_store::{ListQuery, Reader, Row, TranscriptTree};
+use tersely_store::{ListQuery, Reader, Row, StoreError, TranscriptTree};
 use tersely_transcript::{Extra, Header, Live};
 
 use crate::home::create_private_folder;
@@ -34,7 +34,7 @@ pub struct ExportReport {
     /// With those from before resets.
     pub transcripts: u32,
     pub entries: u64,
-    /// Agents whose stores could not be read.
+    /// Agents whose stores, or some of whose transcripts, could not be read.
     pub failed: Vec<Omission>,
 }
 
@@ -52,6 +52,7 @@ impl Gateway {
                     report.sessions += more.sessions;
                     report.transcripts += more.transcripts;
                     report.entries += more.entries;
+                    report.failed.extend(more.failed);
                 }
                 // That is no fault of one store, and would leave files that are cut short.
                 Err(error) if error.kind() == crate::ErrorKind::DiskFull => return Err(error),
@@ -80,7 +81,7 @@ impl Gateway {
         key: Option<SessionKey>,
         folder: PathBuf,
     ) -> Result<ExportReport> {
-        let (store, gateway) = (self.store(agent)?, self.clone());
+        let (store, gateway, agent) = (self.store(agent)?, self.clone(), agent.to_owned());
         create_private_folder(&folder)?;
         store.settled().await;
         let export = store.read(move |reader| {
@@ -91,7 +92,19 @@ impl Gateway {
             gateway.transfers.expect(rows.len() as u64);
             let (mut report, mut written) = (ExportReport::default(), Extra::new());
             for (key, row) in rows {
-                write_session(reader, &key, &row, &folder, &mut report)?;
+                for session_id in reader.transcripts_of(&key)? {
+                    match write_file(reader, &key, &row, &session_id, &folder) {
+                        Ok(entries) => {
+                            report.transcripts += 1;
+                            report.entries += u64::from(entries);
+                        }
+                        Err(StoreError::DiskFull) => return Err(StoreError::DiskFull),
+                        Err(error) => {
+                            report.failed.push(Omission::new(&agent, format!("{key}, {session_id}: {error}")))
+                        }
+                    }
+                }
+                report.sessions += 1;
                 written.insert(key, json!(to_openclaw(Row { session_id: safe_id(&row.session_id), ..row })));
                 gateway.transfers.advance(1);
             }
@@ -111,30 +124,18 @@ fn all_rows(reader: &Reader) -> tersely_store::Result<Vec<(String, Row)>> {
     Ok(rows)
 }
 
-/// The key's earlier transcripts are named as reset archives, and say in their headers whose they are.
-fn write_session(
-    reader: &Reader,
-    key: &str,
-    row: &Row,
-    folder: &Path,
-    report: &mut ExportReport,
-) -> tersely_store::Result<()> {
-    for session_id in reader.transcripts_of(key)? {
-        let tree = reader.transcript(&session_id)?;
-        let info = tree.info()?;
-        let mut header = Header { id: safe_id(&session_id), ..info.header };
-        let mut name = format!("{}.jsonl", header.id);
-        if session_id != row.session_id {
-            let ended = jiff::Timestamp::from_millisecond(row.session_started_at.unwrap_or(row.updated_at));
-            name += &format!(".reset.{}", ended.unwrap_or_default().strftime(RESET_STAMP));
-            header.extra.insert(CLAIM.into(), json!({ "key": key }));
-        }
-        write_transcript(&tree, &header, create(&folder.join(name))?)?;
-        report.transcripts += 1;
-        report.entries += u64::from(info.entries);
+/// An earlier transcript is named as a reset archive, and says in its header whose it is. Gives the number of entries.
+fn write_file(reader: &Reader, key: &str, row: &Row, session_id: &str, folder: &Path) -> tersely_store::Result<u32> {
+    let tree = reader.transcript(session_id)?;
+    let info = tree.info()?;
+    let mut header = Header { id: safe_id(session_id), ..info.header };
+    let mut name = format!("{}.jsonl", header.id);
+    if session_id != row.session_id {
+        let ended = jiff::Timestamp::from_millisecond(row.session_started_at.unwrap_or(row.updated_at));
+        name += &format!(".reset.{}", ended.unwrap_or_default().strftime(RESET_STAMP));
+        header.extra.insert(CLAIM.into(), json!({ "key": key }));
     }
-    report.sessions += 1;
-    Ok(())
+    write_transcript(&tree, &header, create(&folder.join(name))?).map(|()| info.entries)
 }
 
 fn write_transcript(tree: &TranscriptTree, header: &Header, out: impl Write) -> tersely_store::Result<()> {

@@ -15,6 +15,8 @@ pub struct Home(PathBuf);
 pub struct HomeLock(#[expect(dead_code, reason = "held for its lock")] File);
 
 impl Home {
+    pub(crate) const STORE_FILE: &str = "sessions.sqlite";
+
     pub fn new(folder: PathBuf) -> Self {
         Self(folder)
     }
@@ -45,7 +47,7 @@ impl Home {
     }
 
     pub fn store(&self, agent: &str) -> PathBuf {
-        self.agent(agent).join("sessions.sqlite")
+        self.agent(agent).join(Self::STORE_FILE)
     }
 
     /// Whether a canonical path is a store or one of its logs. Only SQLite may open those: a

@@ -56,10 +56,11 @@ impl Scopes {
         for extension in extensions {
             match self.bind(extension).on_event(session, event).await {
                 Ok(messages) => {
-                    let said = messages.into_iter().filter(|message| !message.text.trim().is_empty());
-                    changes
-                        .entries
-                        .extend(said.map(|m| Entry::new(Body::custom_message(extension.id(), m.text, m.display))));
+                    changes.entries.extend(
+                        messages
+                            .into_iter()
+                            .map(|m| Entry::new(Body::custom_message(extension.id(), m.text, m.display))),
+                    );
                 }
                 Err(_) => tracing::warn!(key = session.key, plugin = extension.id(), "an extension failed"),
             }

@@ -134,7 +134,9 @@ impl Recall {
             RecallTool::Search => self.search_text(text("query")?).await,
             RecallTool::Expand => {
                 let limit = window.map_or(MAX_PAGE, |window| MAX_PAGE.min(window / 8));
-                self.expand_text(text("id")?, arguments["offset"].as_u64().unwrap_or(0) as usize, limit).await
+                // Small models write numbers as text, or with a fraction.
+                let offset = arguments["offset"].as_f64().or_else(|| arguments["offset"].as_str()?.trim().parse().ok());
+                self.expand_text(text("id")?, offset.unwrap_or(0.0) as usize, limit).await
             }
         }
     }
@@ -158,6 +160,7 @@ impl Recall {
         let page = tokens::head(&text[start..], limit);
         Ok(match start + page.len() {
             end if end < text.len() => format!("{page}\n[There is more: call again with offset {end}]"),
+            end if page.is_empty() => format!("[The entry ends at offset {end}]"),
             _ => page.to_owned(),
         })
     }

@@ -32,7 +32,11 @@ impl ApiError {
     }
 
     pub(crate) fn no_path() -> Self {
-        Self::new(ErrorKind::NotFound, "there is no such path", "/openapi.json lists the endpoints")
+        Self::new(
+            ErrorKind::NotFound,
+            "there is no such path",
+            "/openapi.json lists the endpoints, and a model's base URL is /proxy/<provider>/v1",
+        )
     }
 
     pub(crate) fn too_large() -> Self {

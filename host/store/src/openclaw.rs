@@ -32,9 +32,9 @@ pub struct OpenClawTranscript {
 
 impl OpenClawStore {
     /// A write-ahead log holds the newest events, and SQLite reads one only by writing beside it.
-    /// So a database that has one is read from a copy in `scratch`.
+    /// So a database that has one is read from a copy in `scratch`. Even an empty log means that it is in use.
     pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
-        let db = if log_of(path).metadata().is_ok_and(|log| log.len() > 0) {
+        let db = if log_of(path).exists() {
             Connection::open(copy_with_log(path, scratch)?)?
         } else {
             let escaped = path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");

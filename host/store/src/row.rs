@@ -70,6 +70,7 @@ pub struct Row {
     /// The transcript before the last reset.
     pub previous_session_id: Option<String>,
     /// Set if the transcript holds a system prompt or tools from a turn, which a reset carries over.
+    /// In a proxy session, set once a request has had tools.
     pub has_setup: Option<bool>,
     /// Set while a session that is due for a reset has been kept for one more message.
     pub resumed: Option<bool>,

@@ -13,6 +13,8 @@ use crate::{Reader, Result, STAGING_KEY, Store, Writer};
 
 /// One step of indexing holds the writer for about this much text.
 const STEP_BYTES: usize = 512 << 10;
+/// What follows each word of a query, and what joins them.
+const LOOSENINGS: [(&str, &str); 3] = [("", " AND "), ("*", " AND "), ("", " OR ")];
 const QUERY_WORDS: usize = 32;
 /// Bytes of a snippet before and after the match.
 const SNIPPET: (usize, usize) = (60, 180);
@@ -48,13 +50,14 @@ impl Store {
         Ok(())
     }
 
-    /// Entries with all the words of `query` or, if there are none, with any. Best first.
+    /// Entries with all the words of `query`; failing that, with words that start so; failing that, with any.
+    /// Best first.
     pub async fn search(&self, query: &str, scope: SearchScope, limit: usize) -> Result<Vec<Hit>> {
         self.index().await?;
         let words: Vec<String> = query.split_whitespace().take(QUERY_WORDS).map(str::to_owned).collect();
         self.read(move |reader| {
-            let hits = reader.search(&words, " AND ", &scope, limit)?;
-            if hits.is_empty() && words.len() > 1 { reader.search(&words, " OR ", &scope, limit) } else { Ok(hits) }
+            let mut tries = LOOSENINGS.iter().map(|looseness| reader.search(&words, looseness, &scope, limit));
+            tries.find(|hits| !hits.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
         })
         .await
     }
@@ -86,8 +89,14 @@ impl Writer<'_> {
 }
 
 impl Reader<'_> {
-    fn search(&self, words: &[String], joiner: &str, scope: &SearchScope, limit: usize) -> Result<Vec<Hit>> {
-        let Some(expression) = self.expression(words, joiner, scope)? else { return Ok(Vec::new()) };
+    fn search(
+        &self,
+        words: &[String],
+        looseness: &(&str, &str),
+        scope: &SearchScope,
+        limit: usize,
+    ) -> Result<Vec<Hit>> {
+        let Some(expression) = self.expression(words, looseness, scope)? else { return Ok(Vec::new()) };
         let mut matches = self.db.prepare_cached(
             "SELECT seq, transcript, id, score FROM (
                  SELECT rowid AS found, -bm25(search, 1, 0) AS score
@@ -112,8 +121,13 @@ impl Reader<'_> {
     }
 
     /// Each word is a quoted phrase, so nothing in it is FTS5 syntax. `None` if nothing can match.
-    fn expression(&self, words: &[String], joiner: &str, scope: &SearchScope) -> Result<Option<String>> {
-        let phrase = |word: &String| format!("\"{}\"", segmented(word).replace(['"', '\0'], " "));
+    fn expression(
+        &self,
+        words: &[String],
+        (ending, joiner): &(&str, &str),
+        scope: &SearchScope,
+    ) -> Result<Option<String>> {
+        let phrase = |word: &String| format!("\"{}\"{ending}", segmented(word).replace(['"', '\0'], " "));
         let mut expression = format!("text: ({})", words.iter().map(phrase).collect::<Vec<_>>().join(joiner));
         let (operator, transcripts) = match scope {
             _ if words.is_empty() => return Ok(None),

@@ -23,12 +23,14 @@ const MAX_DEPTH: usize = 128;
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
+type Queue = mpsc::Sender<Box<dyn Job>>;
+
 struct Shared {
     path: PathBuf,
     idle_readers: Mutex<Vec<Connection>>,
     reader_slots: Semaphore,
     progress: Arc<Progress>,
-    writer: Option<(mpsc::Sender<Box<dyn Job>>, JoinHandle<()>)>,
+    writer: Option<(Queue, JoinHandle<()>)>,
 }
 
 /// One consistent snapshot of the store.

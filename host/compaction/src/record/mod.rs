@@ -27,6 +27,7 @@ const WHOLE_PASTES: usize = 2;
 const REPLY_TOKENS: u32 = 150;
 const MAX_REPLIES: usize = 12;
 const MAX_FAILURES: usize = 6;
+const MIN_MEMORY: u32 = 2000;
 const MAX_FILES: usize = 300;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -157,6 +158,8 @@ impl Record {
     }
 
     fn forget(&mut self, limit: u32) {
+        // One compaction for a tiny budget must not cost later ones what they have room for.
+        let limit = limit.max(MIN_MEMORY);
         let keep = render::choose_quotes(&self.said, limit);
         let mut kept = keep.iter();
         self.said.retain(|_| kept.next() == Some(&true));

@@ -16,6 +16,10 @@ const LENGTHS: std::ops::RangeInclusive<usize> = 6..=200;
 const CROWD: f32 = 300.0;
 /// Below this weight a name is not worth its tokens, even where there is room. One plain mention is 100.
 const NOISE: u32 = 30;
+/// Only a text with this few names singles one out as lasting.
+const FEW: usize = 8;
+const FIRST_LASTING: usize = 6;
+const MAX_LASTING: usize = 20;
 
 static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     let url = r"https?://[\w./:@%?=&#~+-]*[\w/]";
@@ -48,6 +52,12 @@ fn is_name(word: &str) -> bool {
     let is_marked = bytes.iter().any(|byte| matches!(byte, b'_' | b'/' | b'.' | b'0'..=b'9'))
         || bytes.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
     is_marked && bytes.iter().any(u8::is_ascii_alphanumeric)
+}
+
+/// A UUID or a hash, which nothing but the text that held it can bring back.
+fn is_opaque(name: &str) -> bool {
+    let mut runs = name.split(|c: char| !c.is_ascii_hexdigit());
+    runs.any(|run| run.len() >= 8 && run.contains(char::is_numeric) && run.contains(char::is_alphabetic))
 }
 
 /// The name with each number or hash in it blanked, so that a log's timestamps and ids are alike.
@@ -84,6 +94,8 @@ pub(super) struct Names {
     /// Replies so far: the clock by which names age.
     now: u32,
     seen: IndexMap<String, Seen>,
+    /// Names that do not age: the first that the task was set up with, and the latest opaque ids.
+    lasting: IndexSet<String>,
 }
 
 /// The weight of all mentions, the time of the last, and where it was. A tuple, to store small.
@@ -106,6 +118,15 @@ impl Names {
             let is_wordless = mention == Mention::Output && !shape.contains(|c: char| c.is_ascii_alphabetic());
             let series = (alike[shape.as_str()] / 3.0).max(1.0) * if is_wordless { 4.0 } else { 1.0 };
             let weight = (weight / series) as u32;
+            if mention != Mention::Output
+                && names.len() <= FEW
+                && (self.lasting.len() < FIRST_LASTING || is_opaque(name))
+            {
+                self.lasting.insert((*name).to_owned());
+                if self.lasting.len() > MAX_LASTING {
+                    self.lasting.shift_remove_index(FIRST_LASTING);
+                }
+            }
             match self.seen.get_mut(*name) {
                 Some(seen) => {
                     (seen.0, seen.1) = (seen.0.saturating_add(weight), self.now);
@@ -121,7 +142,7 @@ impl Names {
     /// Names with their sources, those that give most for their tokens first. Noise is left out.
     pub fn ranked(&self) -> Vec<(&str, &str)> {
         let worth = |name: &str, Seen(weight, at, _): &Seen| {
-            let age = self.now.saturating_sub(*at) as f32;
+            let age = if self.lasting.contains(name) { 0.0 } else { self.now.saturating_sub(*at) as f32 };
             // Fitted on real agents' transcripts: recency counts for much more than frequency or length.
             let cost = tokens::of_text(name) as f32 + 1.0;
             (*weight as f32).powf(0.3) / (1.0 + age / 5.0).powf(1.5) / cost.powf(0.6)

@@ -104,7 +104,7 @@ impl Record {
         }
         let left_out = self.forgotten + chosen.iter().filter(|&&chosen| !chosen).count();
         let mut quotes: Vec<_> =
-            said.iter().zip(chosen).filter_map(|(quote, chosen)| chosen.then(|| quote.clone())).collect();
+            said.iter().zip(chosen).filter(|&(_, chosen)| chosen).map(|(quote, _)| quote.clone()).collect();
         let note = (left_out > 0).then(|| note(left_out)).filter(|note| tokens::of_text(note) <= room);
         let spent: u32 = quotes.iter().map(bullet).chain(note.clone()).map(|line| tokens::of_text(&line)).sum();
         lengthen(&mut quotes, room.saturating_sub(spent));
@@ -122,6 +122,7 @@ impl Record {
         let mut known: HashSet<&str> = visible.iter().flat_map(|text| names_in(text)).flat_map(pieces).collect();
         let mut groups: IndexMap<&str, Vec<&str>> = IndexMap::new();
         for (name, source) in self.names.ranked() {
+            let source = if name.ends_with(source) { "files" } else { source };
             let heading = if groups.contains_key(source) { 0 } else { tokens::of_text(source) + 2 };
             // A longer name makes any that it contains needless, and gets their room back.
             let contained = |listed: &&str| *listed != name && pieces(name).any(|piece| piece == *listed);

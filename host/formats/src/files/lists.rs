@@ -1,7 +1,9 @@
 //! Reads lists of OpenAI or Anthropic messages: bare, one to a line, or inside a document.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
-use tersely_transcript::{Extra, Message, Transcript};
+use tersely_transcript::{Block, Extra, Message, Transcript};
 
 use super::records::Record;
 use super::thread::Thread;
@@ -12,6 +14,9 @@ use crate::wire::{Api, WireError};
 const LIST_FIELDS: [&str; 4] = ["messages", "input", "history", "traj"];
 /// What SWE-agent adds to a message. The model saw none of it.
 const LOG_FIELDS: [&str; 6] = ["thought", "action", "agent", "message_type", "is_demo", "thinking_blocks"];
+/// How the types of the providers' own blocks end. Those are kept as they are, with no warning.
+const OWN_BLOCKS: [&str; 7] =
+    ["_tool_use", "_tool_result", "_call", "_reference", "search_result", "compaction", "refusal"];
 
 pub(super) fn read(records: &[Record], warnings: &mut Warnings) -> Result<(Format, Transcript), ReadError> {
     let mut items: Vec<(usize, Value)> =
@@ -32,9 +37,14 @@ pub(super) fn read(records: &[Record], warnings: &mut Warnings) -> Result<(Forma
     }
     let mut thread = Thread::default();
     let system = system.transpose().inspect_err(|error| warnings.add(None, format_args!("left out: {error}")));
-    for message in system.into_iter().flatten().flatten().chain(messages) {
+    let mut unknown = BTreeSet::new();
+    for mut message in system.into_iter().flatten().flatten().chain(messages) {
+        if message.content.iter().any(is_unknown) {
+            unknown.extend(message.content.iter_mut().filter(|block| is_unknown(block)).map(rescue));
+        }
         thread.add("", message);
     }
+    unknown.into_iter().for_each(|warning| warnings.add(None, warning));
     Ok((format, thread.finish()))
 }
 
@@ -56,6 +66,26 @@ pub(super) fn decode(api: Api, items: Vec<(usize, Value)>, warnings: &mut Warnin
         }
         api.decode_messages(&sound.into()).unwrap_or_default()
     })
+}
+
+fn is_unknown(block: &Block) -> bool {
+    let Block::Opaque(fields) = block else { return false };
+    let is_own = block.opaque_type().is_some_and(|kind| OWN_BLOCKS.iter().any(|end| kind.ends_with(end)));
+    fields.get("text").is_some_and(Value::is_string) || !(is_own || block.is_media())
+}
+
+/// Takes a block of an unknown type as text, if it has any, and says what became of it.
+fn rescue(block: &mut Block) -> String {
+    let kind = block.opaque_type().unwrap_or_default().to_owned();
+    let outcome = if let Block::Opaque(fields) = block
+        && let Some(Value::String(text)) = fields.get("text")
+    {
+        *block = Block::text(text.clone());
+        "are read as text"
+    } else {
+        "are kept, but no summary or search sees them"
+    };
+    format!("blocks of the unknown type {kind:?} {outcome}")
 }
 
 fn is_message(item: &Value) -> bool {

@@ -98,11 +98,6 @@ impl<'a> Inbound<'a> {
             || self.items[..self.leading].iter().any(|item| Head::of(item).kind.as_deref() == Some("additional_tools"))
     }
 
-    /// The last group that the model wrote.
-    pub fn last_reply(&self) -> Option<usize> {
-        self.groups.iter().rposition(|group| Head::of(self.items[group.start]).is_reply())
-    }
-
     /// Whether part of the history is held by the provider, where Tersely cannot see it.
     pub fn uses_server_history(&self) -> bool {
         self.has_references

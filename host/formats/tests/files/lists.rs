@@ -73,3 +73,17 @@ fn a_bad_message_is_reported_and_the_rest_read() {
         assert!(reading.warnings[0].to_string().starts_with(place), "{:?}", reading.warnings);
     }
 }
+
+#[test]
+fn a_block_of_an_unknown_type_is_reported_and_keeps_its_text() {
+    for (field, beside) in [("messages", "system"), ("messages", "model"), ("input", "model")] {
+        let said = |block| json!({ "role": "user", "content": [block] });
+        let misspelt = said(json!({ "type": "txet", "text": "go" }));
+        let result = said(json!({ "type": "tool_reslt", "content": "ok" }));
+        let own = said(json!({ "type": "web_search_tool_result", "content": [] }));
+        let reading = read(json!({ beside: "s", field: [misspelt, misspelt, result, own] }).to_string());
+        assert_eq!(branch(&reading).iter().filter(|line| *line == "person: go").count(), 2);
+        let warnings: Vec<_> = reading.warnings.iter().map(ToString::to_string).collect();
+        assert!(matches!(&warnings[..], [a, b] if a.contains("tool_reslt") && b.contains("txet")), "{warnings:?}");
+    }
+}

@@ -8,7 +8,7 @@ mod score;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tersely_compaction::{CompactionSettings, Limits};
+use tersely_compaction::{CompactionSettings, Limits, STAGES};
 use tersely_transcript::{Entry, Reason, Role};
 
 use score::Scorer;
@@ -33,6 +33,7 @@ impl Gateway {
         let key = SessionKey::parse(&format!("eval:{}", Entry::random_id()))?;
         let mut setting = self.setting(&key, self.model_of(&key, &Default::default(), None)?, 0, None).await?;
         self.check_named(&trial.provider, !setting.summarisers.is_empty()).await?;
+        let id = self.named_provider(&trial.provider).await?.map_or(STAGES.into(), |plugin| plugin.id().to_owned());
         let settings = CompactionSettings::clone(&setting.compaction);
         let (provider, without_record) = (Some(trial.provider.clone()), !trial.with_record);
         setting.compaction = Arc::new(CompactionSettings { enabled: true, provider, without_record, ..settings });
@@ -50,11 +51,11 @@ impl Gateway {
                 prepared => {
                     let prepared = prepared?;
                     scorer.request(&prepared.view, &entries[at]);
-                    prepared.waited_for.iter().for_each(|done| scorer.compaction(done, &trial.provider));
+                    prepared.waited_for.iter().for_each(|done| scorer.compaction(done, &id));
                     if prepared.tokens() > limits.threshold
                         && let Start::Started(job) = self.job(&branch, &setting, Reason::Threshold, false).await?
                     {
-                        scorer.compaction(&job.await?, &trial.provider);
+                        scorer.compaction(&job.await?, &id);
                     }
                 }
             }

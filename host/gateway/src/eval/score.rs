@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 use tersely_compaction::{holds_name, names_in};
-use tersely_transcript::{AttemptOutcome, Entry, EntryId, Message, Origin, Part, View};
+use tersely_transcript::{Attempt, AttemptOutcome, Entry, EntryId, Message, Origin, Part, View};
 
 use crate::CompactionResult;
 
@@ -26,7 +26,7 @@ pub struct Score {
     pub requests: u64,
     pub failed_requests: u64,
     pub compactions: u64,
-    /// Compactions in which the provider failed, and why it did the first time.
+    /// Compactions in which the provider failed or declined, and why it did the first time.
     pub provider_failures: u64,
     pub first_failure: Option<String>,
     /// The time in providers and hooks.
@@ -154,9 +154,10 @@ impl Scorer {
     pub fn compaction(&mut self, result: &CompactionResult, provider: &str) {
         self.score.compactions += u64::from(result.compacted);
         self.score.compaction_ms += result.attempts.iter().map(|attempt| attempt.duration_ms).sum::<u64>();
-        if let Some(failed) = result.attempts.iter().find(|attempt| attempt.outcome != AttemptOutcome::Ok) {
+        let failed = |attempt: &&Attempt| attempt.provider == provider && attempt.outcome != AttemptOutcome::Ok;
+        if let Some(failed) = result.attempts.iter().find(failed) {
             self.score.provider_failures += 1;
-            self.score.first_failure.get_or_insert_with(|| failed.error.clone().unwrap_or_else(|| provider.into()));
+            self.score.first_failure.get_or_insert_with(|| failed.error.clone().unwrap_or_default());
         }
     }
 

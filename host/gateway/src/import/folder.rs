@@ -1,6 +1,6 @@
 //! Finds the transcripts in a folder of OpenClaw's, of either generation, and the key of each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -87,20 +87,24 @@ impl Found {
         };
         let Some((rows, transcripts, store)) = self.attempt(path.display(), open()) else { return };
         let bytes = size(path) / transcripts.len().max(1) as u64;
-        let mut unclaimed: indexmap::IndexMap<_, _> =
-            transcripts.into_iter().map(|t| (t.session_id.clone(), t)).collect();
+        // Packed transcripts come first, and can have the id of a later one.
+        let newest: HashMap<_, _> = transcripts.iter().enumerate().map(|(at, t)| (t.session_id.clone(), at)).collect();
+        let mut claimed = HashSet::new();
         let name = |key: &str| format!("{}, {key}", path.display());
         for (key, json) in rows {
             let fields = serde_json::from_slice(&mend_json(json.as_bytes())).unwrap_or_default();
             let Some(mut item) = self.attempt(name(&key), Item::of_row(&name(&key), agent, &key, fields)) else {
                 continue;
             };
-            if let Some(transcript) = item.session_id.as_ref().and_then(|id| unclaimed.swap_remove(id)) {
-                (item.source, item.bytes) = (Source::Database(store.clone(), transcript), bytes);
+            if let Some(&at) = item.session_id.as_ref().and_then(|id| newest.get(id)) {
+                claimed.insert(at);
+                (item.source, item.bytes) = (Source::Database(store.clone(), transcripts[at].clone()), bytes);
             }
             self.items.push(item);
         }
-        for (session_id, transcript) in unclaimed {
+        for (at, transcript) in transcripts.into_iter().enumerate().filter(|(at, _)| !claimed.contains(at)) {
+            let id = &transcript.session_id;
+            let session_id = if newest[id] == at { id.clone() } else { format!("{id}-reset") };
             let Some(key) = self.attempt(name(&transcript.key), key_in(agent, &transcript.key)) else { continue };
             let item = Item::new(name(&session_id), Source::Database(store.clone(), transcript), Wanted::Earlier(key));
             self.items.push(Item { session_id: Some(session_id), bytes, ..item });

@@ -38,7 +38,7 @@ use self::transcript::Item;
 use crate::history::refuse_proxy;
 use crate::key::{DEFAULT_AGENT, agent_id};
 use crate::transfer::{Omission, blocking, require_absolute};
-use crate::{Gateway, GatewayError, Result, SessionKey};
+use crate::{Gateway, GatewayError, Home, Result, SessionKey};
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -91,6 +91,10 @@ impl Gateway {
             let problem = format!("{} is Tersely's own store", path.display());
             return Err(GatewayError::invalid(problem, "`tersely export` and `tersely backup` copy its sessions"));
         }
+        if path.ends_with(Home::STORE_FILE) || !Home::new(path.clone()).agents().is_empty() {
+            let hint = "point TERSELY_HOME at the state folder; to merge it with this one, export it from there first";
+            return Err(GatewayError::invalid(format!("{} is Tersely's state or a backup", path.display()), hint));
+        }
         let (wanted, is_single) = (wanted(options.key.as_deref())?, !path.is_dir() && !Found::has_rows(&path));
         if options.key.is_some() && !is_single {
             return Err(GatewayError::invalid("a key is for a single transcript", "leave it out, or name one file"));
@@ -104,7 +108,11 @@ impl Gateway {
         };
         let settings = Some(path.join(settings::FILE)).filter(|file| file.is_file() && !options.no_settings);
         if found.items.is_empty() && found.failed.is_empty() && settings.is_none() {
-            let hint = "give OpenClaw's state folder, such as ~/.openclaw, or a transcript file";
+            let below = fs::read_dir(&path).into_iter().flatten().flatten().map(|folder| folder.path());
+            let hint = match below.filter(|folder| folder.join(settings::FILE).is_file()).min() {
+                Some(folder) => format!("give OpenClaw's state folder itself: {}", folder.display()),
+                None => "give OpenClaw's state folder, such as ~/.openclaw, or a transcript file".into(),
+            };
             return Err(GatewayError::invalid(format!("there are no sessions in {}", path.display()), hint));
         }
         let mut report = self.import_found(found).await;

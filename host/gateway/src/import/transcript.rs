@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tersely_store::{Pending, STAGING_KEY, Store, StoreError, Writer};
+use tersely_store::{Pending, Row, STAGING_KEY, Store, StoreError, Writer};
 use tersely_transcript::{Entry, EntryId, Header, Live, Tree, View};
 
 use super::place::{IfTaken, Place, Wanted};
@@ -212,12 +212,24 @@ impl Target {
             let is_there = |claimed: &Option<EntryId>| claimed.iter().all(|id| tree.contains(id).unwrap_or(false));
             writer.append(id, &[], place.leaf.clone().filter(is_there).unwrap_or(leaf).as_deref(), self.now)?;
         }
-        let takes_over = match writer.row(key)? {
-            Some(row) => place.replaces(&row, writer.transcript(&row.session_id)?.info()?.entries, is_new),
+        let before = writer.row(key)?;
+        let takes_over = match &before {
+            Some(row) => place.replaces(row, writer.transcript(&row.session_id)?.info()?.entries, is_new),
             None => true,
         };
         if takes_over {
-            let mut row = tersely_store::Row { session_id: id.clone(), ..place.row };
+            let row = match before {
+                // A lone transcript brings no row, so the labels and settings of the empty session stay.
+                Some(row) if place.if_taken == IfTaken::Refuse => Row {
+                    updated_at: self.now,
+                    session_started_at: Some(self.now),
+                    last_interaction_at: None,
+                    context_tokens: None,
+                    ..row
+                },
+                _ => place.row,
+            };
+            let mut row = Row { session_id: id.clone(), ..row };
             if row.context_tokens.is_none() && entries <= MAX_COUNTED_ENTRIES {
                 row.context_tokens = Some(View::of(&Live::of(&tree, tree.info()?.leaf.as_deref())?).tokens());
             }

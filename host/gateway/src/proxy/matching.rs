@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tersely_formats::wire::Inbound;
-use tersely_store::{Pending, StoreError};
+use tersely_store::{Pending, StoreError, TranscriptTree};
 use tersely_transcript::{Block, Entry, EntryId, Message, Role};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -20,6 +20,7 @@ use crate::session::{Locked, Session};
 const MAX_REMEMBERED: usize = 200_000;
 /// A long history is stored in slices of this size, between which other sessions can write.
 const SLICE_BYTES: usize = 1 << 20;
+const MAX_SIBLINGS: u32 = 64;
 const ID_ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
 const CLEARED_WORDS: [&str; 7] = ["cleared", "pruned", "elided", "omitted", "removed", "compacted", "truncated"];
 const CLEARED_THINGS: [&str; 4] = ["result", "output", "content", "observation"];
@@ -30,7 +31,6 @@ pub(crate) struct Matches {
     /// By a hash of the parent's id and the group's bytes.
     groups: HashMap<u128, Arc<[EntryId]>>,
     stored: HashSet<EntryId>,
-    has_seen_tools: bool,
 }
 
 pub(super) struct Matched {
@@ -59,10 +59,10 @@ pub(super) async fn match_history(
         session.store.settled().await;
         locked.matches = Matches::default();
     }
-    let is_aside = locked.matches.has_seen_tools && !request.has_tools() && request.groups() == 1;
+    let is_aside = locked.row.has_setup.is_some() && !request.has_tools() && request.groups() == 1;
     let mut walk = Walk { session, locked, tip: None, added: Vec::new(), saved: 0 };
     let mut groups = Vec::with_capacity(request.groups());
-    let (answered, mut unsaved_bytes) = (request.last_reply().unwrap_or(0), 0);
+    let mut unsaved_bytes = 0;
     let mut learnt: Vec<(u128, Arc<[EntryId]>)> = Vec::new();
     for group in 0..request.groups() {
         let mut hasher = Xxh3Default::new();
@@ -74,7 +74,7 @@ pub(super) async fn match_history(
             None => {
                 let mut ids = Vec::new();
                 for message in request.decode(group).map_err(unreadable)? {
-                    ids.push(walk.step(message, group < answered).await?);
+                    ids.push(walk.step(message, || reply_after(request, group)).await?);
                 }
                 learnt.push((hash, Arc::from(ids)));
                 learnt[learnt.len() - 1].1.clone()
@@ -90,7 +90,7 @@ pub(super) async fn match_history(
     }
     // Only now, so that a request that is dropped halfway leaves no trace of entries never stored.
     walk.locked.matches.groups.extend(learnt);
-    walk.locked.matches.has_seen_tools |= request.has_tools();
+    walk.locked.row.has_setup = walk.locked.row.has_setup.or(request.has_tools().then_some(true));
     Ok(Matched { groups, added: walk.finish(is_aside), is_aside })
 }
 
@@ -103,7 +103,7 @@ pub(super) async fn match_reply(
     is_aside: bool,
 ) -> Result<Vec<Arc<Entry>>> {
     let mut walk = Walk { session, locked, tip: Some(tip), added: Vec::new(), saved: 0 };
-    walk.step(reply, false).await?;
+    walk.step(reply, || None).await?;
     // If the reply is there already, the client's next request has overtaken it.
     Ok(if walk.added.is_empty() { Vec::new() } else { walk.finish(is_aside) })
 }
@@ -118,15 +118,15 @@ struct Walk<'a, 'b> {
 }
 
 impl Walk<'_, '_> {
-    async fn step(&mut self, message: Message, is_old: bool) -> Result<EntryId> {
+    async fn step(&mut self, message: Message, next_reply: impl FnOnce() -> Option<Message>) -> Result<EntryId> {
         let mut id = chain(self.tip.as_deref(), &message);
         // Below a new entry, everything is new.
         let mut is_stored = self.added.is_empty() && self.is_stored(&id).await?;
         if !is_stored
-            && is_old
             && self.added.is_empty()
             && looks_cleared(&message)
-            && let Some(original) = self.original_of(&message).await?
+            && let Some(reply) = next_reply()
+            && let Some(original) = self.original_of(&message, &reply).await?
         {
             (id, is_stored) = (original, true);
         }
@@ -169,15 +169,42 @@ impl Walk<'_, '_> {
         Ok(read.await?)
     }
 
-    /// The result that stood here before the client cleared it, if there is just one.
-    async fn original_of(&self, cleared: &Message) -> Result<Option<EntryId>> {
-        let (session_id, tip) = (self.locked.row.session_id.clone(), self.tip.clone().unwrap_or_default());
-        self.session.store.settled().await;
-        let mut siblings =
-            self.session.store.read(move |reader| reader.transcript(&session_id)?.children(&tip, 64)).await?;
-        siblings.retain(|entry| entry.message().is_some_and(|message| message.tool_call_id == cleared.tool_call_id));
-        Ok(siblings.pop().filter(|_| siblings.is_empty()).map(|entry| entry.id.clone()))
+    /// The result that stood here before the client cleared it: the only one for this call that the
+    /// same reply followed. Call ids alone can be equal in two conversations.
+    async fn original_of(&self, cleared: &Message, reply: &Message) -> Result<Option<EntryId>> {
+        let (tip, call_id, reply) =
+            (self.tip.clone().unwrap_or_default(), cleared.tool_call_id.clone(), chain(None, reply));
+        let find = move |tree: &TranscriptTree| {
+            let mut originals = Vec::new();
+            for result in tree.children(&tip, MAX_SIBLINGS)? {
+                if result.message().is_some_and(|message| message.tool_call_id == call_id)
+                    && leads_to(tree, &result, &reply)?
+                {
+                    originals.push(result.id.clone());
+                }
+            }
+            Ok(originals.pop().filter(|_| originals.is_empty()))
+        };
+        self.locked.read(find).await
     }
+}
+
+fn reply_after(request: &Inbound<'_>, group: usize) -> Option<Message> {
+    let mut later = (group + 1..request.groups()).flat_map(|group| request.decode(group).unwrap_or_default());
+    later.find(|message| message.role == Role::Assistant)
+}
+
+/// Whether the next reply after `entry`, on any branch, has this hash.
+fn leads_to(tree: &TranscriptTree, entry: &Entry, reply: &str) -> tersely_store::Result<bool> {
+    let mut below = tree.children(&entry.id, MAX_SIBLINGS)?;
+    while let Some(entry) = below.pop() {
+        match entry.message() {
+            Some(message) if message.role != Role::Assistant => below.extend(tree.children(&entry.id, MAX_SIBLINGS)?),
+            Some(message) if chain(None, message) == reply => return Ok(true),
+            _ => {}
+        }
+    }
+    Ok(false)
 }
 
 /// Whether a result is a placeholder, and not a tool's own short answer such as "removed 3 files".

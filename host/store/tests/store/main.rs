@@ -109,6 +109,7 @@ async fn search_takes_plain_text_in_any_script() {
         ("北京", vec!["e0"]),
         ("京北", vec![]),
         ("CAFE", vec!["e1"]),
+        ("caf retr", vec!["e1"]),
         ("net/retry.rs", vec!["e1"]),
         ("retry nowhere", vec!["e1"]),
         ("हिन्दी", vec!["e2"]),
