@@ -1,8 +1,10 @@
 """`tersely export` and `tersely backup`."""
 
 import json
+import sqlite3
 import subprocess
 import threading
+from contextlib import closing
 
 import pytest
 from support.chat import assistant, config, conversation, user
@@ -161,3 +163,34 @@ def test_a_damaged_store_is_reported_and_the_others_are_still_written(tersely, s
         assert "agent bad" in tersely.fails(command, tmp_path / command)
         assert fingerprint(tmp_path / command / "agents/main")
     assert (tmp_path / "backup/agents/bad/sessions.sqlite").read_bytes() == b"\1" * 4096
+
+
+def test_a_damaged_transcript_costs_an_export_no_other(tersely, other, tmp_path):
+    tersely.start()
+    for key in "abc":
+        tersely.session(key).append([user(f"I am {key}")])
+    tersely.stop()
+    with closing(sqlite3.connect(tersely.home / "agents/main/sessions.sqlite", isolation_level=None)) as db:
+        db.execute("UPDATE entries SET json = '{' WHERE json LIKE '%I am b%'")
+    assert "agent:main:b" in tersely.fails("export", tmp_path / "out")
+    other.run("import", tmp_path / "out")
+    other.start()
+    assert [other.session(key).said() for key in "ac"] == [[("user", "I am a")], [("user", "I am c")]]
+
+
+def test_a_backup_keeps_a_workspaces_scripts_and_links_and_copies_shared_folders(tersely, sample, tmp_path):
+    tersely.run("import", sample)
+    shared = tmp_path / "shared"
+    shared.mkdir()
+    (shared / "run").touch(0o755)
+    (shared / "up").symlink_to(tmp_path)
+    for agent in ("main", "work"):
+        (tersely.home / "agents" / agent).mkdir(exist_ok=True)
+        (tersely.home / "agents" / agent / "workspace").symlink_to(shared)
+    tersely.run("backup", tmp_path / "copy")
+    for agent in ("main", "work"):
+        workspace = tmp_path / "copy/agents" / agent / "workspace"
+        assert not workspace.is_symlink() and (workspace / "run").stat().st_mode & 0o777 == 0o700
+        assert (workspace / "up").readlink() == tmp_path
+    for path in ("copy", "copy/agents/main/sessions.sqlite"):
+        assert "TERSELY_HOME" in tersely.fails("import", tmp_path / path)

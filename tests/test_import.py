@@ -337,3 +337,31 @@ def test_settings_are_added_only_where_nothing_is_set_and_the_daemon_still_start
     assert text.startswith("// Mine.\n") and "elsewhere" not in text and "google" not in text
     assert tersely.json("import", tmp_path)["settings"]["carried"] == []
     assert tersely.start().session().turn("Hello")["reply"] == "ok"
+
+
+def test_transcripts_and_rows_that_share_an_id_in_a_database_all_come_in(tersely, tmp_path):
+    with closing(database(tmp_path)) as db:
+        for key in ("job", "run"):
+            store(db, key, events("same", HELLO))
+        for name in ("First", "Second"):
+            packed = jsonl(events("same", [name])).encode()
+            db.execute(
+                "INSERT INTO session_transcript_archives VALUES ('same', 'job', 'reset', ?, ?, 0)", (name, packed)
+            )
+    assert [one["added"] for one in tersely.json("import", tmp_path)["transcripts"]] == [len(HELLO)] * 2 + [1, 1]
+    assert [one["outcome"] for one in tersely.json("import", tmp_path)["transcripts"]] == ["unchanged"] * 4
+    assert context(tersely.start(), "job") == context(tersely, "run") == HELLO
+
+
+def test_an_empty_session_keeps_its_settings_when_a_transcript_is_imported_into_it(tersely, sample):
+    session = tersely.start().session(tersely.post("/v1/route", channel="slack", peer="ann")["key"])
+    tersely.request("PATCH", session.path, {"label": "Ann", "sendPolicy": "deny"})
+    assert tersely.json("import", sample, "--key", session.key)["transcripts"][0]["current"]
+    row = session.describe()["session"]
+    assert (row["label"], row["sendPolicy"]) == ("Ann", "deny")
+
+
+def test_the_folder_above_openclaws_gets_a_hint_that_names_it(tersely, tmp_path):
+    (tmp_path / "user/.openclaw").mkdir(parents=True)
+    (tmp_path / "user/.openclaw/openclaw.json").write_text("{}")
+    assert "user/.openclaw" in tersely.fails("import", tmp_path / "user")
