@@ -189,3 +189,21 @@ def test_one_cleanup_takes_a_conversation_from_the_list_to_an_archive_file(terse
     planned, done = (tersely.post("/v1/cleanup", **{option: True}) for option in ("dryRun", "enforce"))
     assert actions(planned) == actions(done) == [("archive", "tg:direct:old"), ("delete", "tg:direct:old")]
     assert done["stores"][0]["warnings"] == []
+
+
+def test_f13_threads_that_fill_the_cap_do_not_cost_a_working_subagent_its_session(tersely):
+    threads = {f"slack:channel:C1:thread:{n}" for n in range(4)}
+    fill(tersely.start(limits(maxEntries=3)), threads, [user("hi")])
+    for key in ("hook:1", "slack:direct:ann", "subagent:busy"):
+        tersely.session(key).append([user("hi")])
+    tersely.wait_for_log("ActiveSessionCap")
+    # A dry run waits for the daemon's pass to end.
+    tersely.post("/v1/cleanup", dryRun=True)
+    assert keys(tersely) == threads | {"slack:direct:ann", "subagent:busy"}
+
+
+def test_a_misspelt_agent_is_neither_deleted_nor_cleaned(tersely):
+    tersely.start().session("agent:x-y:main").append([user("hi")])
+    for command in (("agents", "delete", "x y"), ("sessions", "cleanup", "--agent", "typo")):
+        assert "there is no agent" in tersely.fails(*command)
+    assert keys(tersely) == {"agent:x-y:main"}

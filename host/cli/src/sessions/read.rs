@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
-use tersely_gateway::{BranchEnd, Checkpoint, SessionDetail, SessionList, SessionSummary};
+use tersely_gateway::{BranchEnd, Checkpoint, SessionDetail, SessionKind, SessionList, SessionSummary};
 use tersely_transcript::{Body, Entry, Origin};
 
 use super::{Call, path, query};
@@ -28,7 +28,7 @@ pub struct ListArgs {
     #[arg(long = "match", value_name = "TEXT")]
     text: Option<String>,
     /// Only sessions of this kind, such as direct, group, thread, cron or proxy
-    #[arg(long)]
+    #[arg(long, value_parser = kind)]
     kind: Option<String>,
     /// Only sessions on this channel
     #[arg(long)]
@@ -53,6 +53,11 @@ pub struct HistoryArgs {
     /// Read one of the key's earlier transcripts
     #[arg(long, value_name = "ID")]
     session_id: Option<String>,
+}
+
+fn kind(text: &str) -> serde_json::Result<String> {
+    let name = text.to_lowercase();
+    SessionKind::deserialize(Value::from(name.as_str())).map(|_| name)
 }
 
 fn limit(text: &str) -> Result<usize, &'static str> {

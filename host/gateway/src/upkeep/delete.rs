@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tersely_store::{Archive, Reader, Store, Writer};
 
+use super::no_agent;
 use crate::home::create_private_folder;
 use crate::key::{DEFAULT_AGENT, agent_id};
 use crate::session::Session;
@@ -67,12 +68,13 @@ impl Gateway {
 
     /// Archives all of an agent's sessions, and removes its store. Its other files stay.
     pub async fn delete_agent(&self, id: &str) -> Result<DeletedAgent> {
-        let id = agent_id(id);
+        let unknown = || no_agent(id);
+        // Elsewhere an odd id stands for the nearest valid one, which is no way to choose what is deleted.
+        let id = Some(agent_id(id)).filter(|valid| valid.eq_ignore_ascii_case(id)).ok_or_else(unknown)?;
         if id == DEFAULT_AGENT {
             return Err(GatewayError::conflict("the default agent cannot be deleted", "delete its sessions instead"));
         }
         let _alone = self.upkeep.running.lock().await;
-        let unknown = || GatewayError::invalid(format!("there is no agent {id:?}"), "`tersely agents` lists them");
         let store = self.existing_store(&id)?.ok_or_else(unknown)?;
         store.settled().await;
         let sessions = store.read(|reader| Ok([reader.positions(false)?, reader.positions(true)?].concat())).await?;

@@ -71,6 +71,9 @@ impl Gateway {
         if options.dry_run && options.enforce {
             return Err(GatewayError::invalid("a dry run cannot enforce", "give `dryRun` or `enforce`, not both"));
         }
+        if let Some(id) = options.agent.as_deref().filter(|id| !self.home.store(&agent_id(id)).exists()) {
+            return Err(no_agent(id));
+        }
         self.clean(options, true).await
     }
 
@@ -221,6 +224,10 @@ impl Drop for Pass<'_> {
     fn drop(&mut self) {
         *self.terms.gateway.upkeep.progress.lock() = None;
     }
+}
+
+fn no_agent(id: &str) -> GatewayError {
+    GatewayError::invalid(format!("there is no agent {id:?}"), "`tersely agents` lists them")
 }
 
 fn explain(error: &GatewayError) -> String {

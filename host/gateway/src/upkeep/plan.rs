@@ -1,5 +1,7 @@
 //! Chooses the sessions that the limits of age and count take. Pure.
 
+use std::collections::HashSet;
+
 use tersely_store::ListPosition;
 
 use super::Limit;
@@ -21,7 +23,9 @@ impl Chosen {
 }
 
 /// `sessions` are those that are not archived, oldest first. Protected ones count, but are never chosen.
-/// With `batched`, the count may run a little over, so that not every new session costs an old one.
+/// With `batched`, the count may run a little over, so that not every new session costs an old one,
+/// and half of the limit is kept for the last day's sessions. Otherwise protected ones, which pile up,
+/// would push a subagent out between two of its turns.
 pub(super) fn choose(
     sessions: &[ListPosition],
     config: &Config,
@@ -32,6 +36,11 @@ pub(super) fn choose(
     let (settings, max) = (&config.session.maintenance, config.session.maintenance.max_entries);
     let tolerated = if batched && max >= 50 { max.saturating_add(max.div_ceil(10).max(25) - 1) } else { max };
     let (mut chosen, mut left) = (Vec::new(), sessions.iter().collect::<Vec<_>>());
+    let recent = sessions.iter().rev().filter(|session| !Span::DAY.has_passed(session.updated_at, now));
+    let is_open =
+        |session: &&ListPosition| Chosen::new(session, Limit::ActiveSessionCap).is_some_and(|one| !is_protected(&one));
+    let room = if batched && sessions.len() > tolerated { max.div_ceil(2) } else { 0 };
+    let spared: HashSet<_> = recent.filter(is_open).take(room).map(|session| &session.key).collect();
     for limit in [Limit::CronRetention, Limit::ModelProbe, Limit::AgeRetention, Limit::ActiveSessionCap] {
         let is_crowded = max > 0 && left.len() > tolerated;
         left.retain(|session| {
@@ -40,7 +49,7 @@ pub(super) fn choose(
                 Limit::CronRetention => is_past(config.cron.session_retention),
                 Limit::ModelProbe => is_crowded && is_past(Span::DAY),
                 Limit::AgeRetention => is_past(settings.prune_after),
-                _ => is_crowded && sessions.len() - chosen.len() > max,
+                _ => is_crowded && sessions.len() - chosen.len() > max && !spared.contains(&session.key),
             };
             let applies = |session: &Chosen| match limit {
                 Limit::CronRetention => session.key.is_cron_run(),
