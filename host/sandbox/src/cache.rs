@@ -157,8 +157,8 @@ fn checksum(key: &str, artifact: impl Read) -> io::Result<[u8; CHECKSUM_BYTES as
     Ok(sum.finalize().to_le_bytes())
 }
 
-/// Compiling a Python component takes 300 MB, which glibc would keep for the life of the daemon.
-fn release_freed_memory() {
+/// glibc would keep what has been freed for the life of the daemon: 300 MB after compiling a Python component.
+pub fn release_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         // SAFETY: this is glibc's signature, and the function has no preconditions.

@@ -24,6 +24,7 @@ mod slot;
 mod source;
 
 pub use bound::{Bound, Effects, History, Scope};
+pub use cache::release_freed_memory;
 pub use error::{LoadFault, PluginError};
 pub use exports::{CustomMessage, Event, Export, Manifest};
 pub use grant::Grant;
