@@ -195,6 +195,20 @@ def test_the_list_is_live_and_keeps_pins_archives_and_unread_marks(console, sess
     expect(names).to_have_text(["other"])
 
 
+def test_a_hit_from_before_a_reset_says_that_its_transcript_is_an_earlier_one(console, session):
+    session.append([user("What of the quokka?")])
+    session.post("reset")
+    page = console.sign_in()
+    page.keyboard.press("/")
+    page.keyboard.type("quokka\n")
+    page.locator(".hit").click()
+    expect(page.get_by_role("note")).to_contain_text("earlier transcript")
+    console.button("Jump to the latest").click()
+    expect(page.get_by_role("note")).to_have_count(0)
+    console.tersely.request("DELETE", session.path)
+    expect(page.get_by_text("main has been deleted.")).to_be_visible()
+
+
 def test_search_branch_and_chat_by_keyboard_alone(console, session):
     session.append([user("What of the quokka?"), assistant("It is asleep."), *conversation(40, start=8, words=4)])
     session.compact()

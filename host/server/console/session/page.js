@@ -135,7 +135,7 @@ export async function sessionPage(root, params, signal) {
   await views.select(Object.hasOwn(VIEWS, view) ? view : "transcript");
   onChange((change) => {
     if (!concerns(change, key)) return;
-    if (change.type === "session.deleted") return [notify("That session has been deleted."), go("")];
+    if (change.type === "session.deleted") return [notify(`${shortKey(key)} has been deleted.`), go("")];
     refreshPanel();
     refresh();
   }, signal);

@@ -52,7 +52,19 @@ export function transcript(state, params, signal) {
   const empty = h("p", "empty");
   fill(scroller.footer, empty, reply);
 
+  const earlier = h(
+    "p",
+    { class: "composer muted", role: "note" },
+    "This is an earlier transcript. The chart and the figures are those of the present one.",
+  );
+  function markEarlier() {
+    const present = state.detail?.session.sessionId;
+    earlier.hidden = !sessionId || !present || sessionId === present;
+    scroller.element.classList.toggle("earlier", !!sessionId && sessionId !== present);
+  }
+
   async function open() {
+    markEarlier();
     stretch = await new Stretch({ key, sessionId }, signal).open({ at });
     fill(empty, stretch.places.size === 0 && "Nothing has been said yet.");
     const row = scroller.show(stretch, at ? stretch.indexOf(at) : "end");
@@ -90,11 +102,11 @@ export function transcript(state, params, signal) {
     chat?.element ??
     h("p", "composer muted", "This session's client holds its history. Fork it from any entry to chat here.");
   return {
-    element: h("div", "panel", h("div", "viewport", scroller.element, latest), foot),
+    element: h("div", "panel", h("div", "viewport", scroller.element, latest), earlier, foot),
     refresh: catchUp,
     restyle() {
       scroller.forEachRow(decorate);
-      scroller.element.classList.toggle("earlier", !!sessionId && sessionId !== state.detail?.session.sessionId);
+      markEarlier();
     },
   };
 }
