@@ -96,7 +96,7 @@ class Client:
             time.sleep(self.chance.random() * 0.02)
 
     def read_slowly(self, session):
-        with self.connect("GET", f"{session.path}/history?limit=500") as connection:
+        with self.connect("GET", f"{session.path}/history?limit=100") as connection:
             for _ in range(10):
                 connection.recv(16)
                 time.sleep(0.01)
@@ -153,7 +153,7 @@ def test_w8_memory_open_files_and_the_wal_stay_flat(tersely, mock, guests):
     counters = tersely.get("/v1/status")["counters"]
     print(*medians, sum((client.done for client in clients), Counter()), counters, sep="\n")
     _, middle, last = medians
-    assert last["memory"] < middle["memory"] * 1.1 + 8 * MB
+    assert last["memory"] < middle["memory"] * 1.1 + 5 * MB
     assert last["files"] <= middle["files"] + 12 and last["threads"] <= middle["threads"] + 12
     assert max(sample["wal"] for sample in samples) <= 16 * MB
     assert counters["compactions"] > 0

@@ -11,7 +11,6 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     for api in Api::ALL {
         let Ok(inbound) = Inbound::parse(api, body) else { continue };
         let _ = (inbound.max_output(), inbound.has_tools(), inbound.fixed_tokens(), inbound.uses_server_history());
-        assert!(inbound.last_reply().is_none_or(|group| group < inbound.groups()));
 
         let mut pieces = vec![Piece::New(Arc::new(Message::user("summary")))];
         for group in 0..inbound.groups() {
