@@ -216,3 +216,25 @@ def test_the_newest_of_a_repeated_instruction_wins(session):
     other.append([mode("A"), *conversation(3), mode("B"), *conversation(3, start=3), mode("A"), *conversation(1)])
     other.compact()
     assert other.context()["messages"][:3] == [mode("A"), mode("B"), mode("A")]
+
+
+def test_after_another_programs_compaction_the_record_starts_from_the_originals(tersely, tmp_path):
+    def message(number, role, text):
+        return {
+            "type": "message",
+            "id": f"e{number}",
+            "parentId": f"e{number - 1}",
+            "message": {"role": role, "content": text},
+        }
+
+    lines = [
+        {"type": "session", "version": 3, "id": "old"},
+        {**message(1, "user", "Always answer in Dutch."), "parentId": None},
+        message(2, "assistant", "Goed."),
+        message(3, "user", prose(3000)),
+        {"type": "compaction", "id": "e4", "parentId": "e3", "summary": "They talked.", "firstKeptEntryId": "e3"},
+    ]
+    (path := tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    tersely.run("import", path, "--key", "old")
+    summary = tersely.start().session("old").compact()["summary"]
+    assert "They talked." in summary and "Always answer in Dutch." in summary

@@ -38,11 +38,13 @@ def tersely_sessions():
         figures["turn at 1,000 entries, ms"] = median_ms(lambda: turn("long"))
         figures["turn at 0 entries, ms"] = median_ms(lambda: turn("short"))
 
-        # Slowly enough for the search index to be brought up to date between turns, as in real use.
+        # At the peer's pace. A search brings the index up to date, so that its bytes count too.
+        call("search?q=river")
         written = proc(tersely, "io", "wchar")
         for _ in range(30):
             turn("paced")
             time.sleep(0.2)
+        call("search?q=river")
         figures["written for a turn, kB"] = (proc(tersely, "io", "wchar") - written) / 30 / 1000
         figures["memory after 600 turns, MiB"] = memory_mib(tersely)
         figures["session list, ms"] = median_ms(lambda: call("sessions"))

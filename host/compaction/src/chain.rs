@@ -86,7 +86,7 @@ struct Account {
 impl Run {
     async fn draft(&mut self, cast: &Cast<'_>) -> Result<Draft, Halt> {
         let supplied = self.consult(&cast.hooks).await?;
-        let (mut record, entries) = (self.plan.record.clone(), self.plan.entries.clone());
+        let (mut record, entries) = (self.plan.record.clone(), [&self.plan.inherited[..], &self.plan.entries].concat());
         let limit = self.plan.summary_tokens;
         let record = tokio::task::spawn_blocking(move || {
             record.absorb(&entries, limit);

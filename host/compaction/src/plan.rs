@@ -73,6 +73,8 @@ pub struct Plan {
     /// The size of the messages now.
     pub(crate) before: u32,
     redo: Option<Redo>,
+    /// What another program's compaction covered, which the record has yet to take in.
+    pub(crate) inherited: Vec<Arc<Entry>>,
 }
 
 impl Plan {
@@ -106,7 +108,8 @@ impl Plan {
 
     fn recut(&self, first_kept: usize) -> Option<Self> {
         let cut = Cuts::of(&self.live.tail).at_or_before(first_kept);
-        Self::at(cut, self.live.clone(), self.request.clone(), self.record.clone(), &View::of(&self.live)).ok()
+        let plan = Self::at(cut, self.live.clone(), self.request.clone(), self.record.clone(), &View::of(&self.live));
+        plan.ok().map(|plan| Self { inherited: self.inherited.clone(), ..plan })
     }
 
     fn at(cut: usize, live: Arc<Live>, request: Request, record: Record, view: &View) -> Result<Self, Skip> {
@@ -143,7 +146,18 @@ impl Plan {
         if summary_tokens < MIN_SUMMARY || (fresh < enough && (can_wait || !oversized)) {
             return Err(Skip::TooShort);
         }
-        Ok(Self { live, request, cut, carried, entries, record, summary_tokens, before, redo: None })
+        Ok(Self {
+            live,
+            request,
+            cut,
+            carried,
+            entries,
+            record,
+            summary_tokens,
+            before,
+            redo: None,
+            inherited: Vec::new(),
+        })
     }
 
     /// The last entry covered. The compaction serves every branch through it.
@@ -160,9 +174,13 @@ impl Plan {
         &self.request
     }
 
-    /// Has a real provider cover what stand-ins did.
+    /// Takes the originals of the compaction in force. After a stand-in they are for a real provider
+    /// to cover; after another program's compaction, for the record.
     pub fn redo(&mut self, redo: Redo) {
-        self.redo = Some(redo);
+        match self.live.summary().and_then(|last| last.provenance.as_ref()) {
+            Some(_) => self.redo = Some(redo),
+            None => self.inherited = redo.entries,
+        }
     }
 
     pub fn tokens_before(&self) -> u32 {

@@ -51,9 +51,17 @@ pub fn to_fit(live: &Live, view: &View, room: u32) -> Option<Trims> {
     let mut all = trimmable(live, view);
     all.retain(|(_, part)| !part.message.is_instruction());
     let others: Vec<_> = all.iter().copied().filter(|(_, part)| part.message.origin() != Origin::Person).collect();
-    let roomy = level(view, &others, room - room / 6, (room / 16).max(MIN_CLIP));
-    let sparing = roomy.or_else(|| level(view, &others, room, MIN_CLIP * 2));
-    sparing.or_else(|| level(view, &all, room, MIN_CLIP))
+    // What the model is to answer stays whole if it can.
+    let is_newest = |part: &Part| view.parts.last().is_some_and(|last| std::ptr::eq(last, part));
+    let older: Vec<_> = others.iter().copied().filter(|(_, part)| !is_newest(part) || part.tokens > room / 3).collect();
+    // The first try leaves some slack, so that the next message need not overflow at once.
+    let tries = [
+        (&older, room - room / 6, (room / 16).max(MIN_CLIP)),
+        (&older, room, MIN_CLIP * 2),
+        (&others, room, MIN_CLIP * 2),
+        (&all, room, MIN_CLIP),
+    ];
+    tries.into_iter().find_map(|(parts, room, floor)| level(view, parts, room, floor))
 }
 
 /// Drops the images of the newest message that has any.

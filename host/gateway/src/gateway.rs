@@ -24,6 +24,9 @@ use crate::upkeep::Upkeep;
 use crate::{Event, GatewayError, Home, HomeLock, Result, SessionKey};
 
 const TICK: Duration = Duration::from_millis(500);
+/// Large requests leave holes in the heap, which would add up.
+const TRIM_TICKS: u64 = 20;
+const INDEX_TICKS: u64 = 20;
 /// A session leaves memory after this long unused, or sooner if there are too many.
 const SESSION_IDLE: Duration = Duration::from_secs(120);
 const SESSIONS_IN_MEMORY: usize = 1024;
@@ -295,8 +298,11 @@ impl Gateway {
         if self.config().all_agents().any(|agent| agent.compaction.provider.as_deref() == Some(DIGEST)) {
             drop(self.plugins.provider(DIGEST).await);
         }
-        loop {
+        for tick in 1_u64.. {
             tokio::time::sleep(TICK).await;
+            if tick % TRIM_TICKS == 0 {
+                tokio::task::spawn_blocking(tersely_sandbox::release_freed_memory);
+            }
             let changed = modified(&self.home.config());
             if std::mem::replace(&mut config_changed, changed) != changed {
                 match self.reload().await {
@@ -309,9 +315,10 @@ impl Gateway {
                 .lock()
                 .retain(|_, (session, used)| used.elapsed() < SESSION_IDLE || Arc::strong_count(session) > 1);
             let stores: Vec<_> = self.stores.lock().values().cloned().collect();
-            for store in stores {
+            // Indexing is cheaper in bulk, so a busy store's waits for a lull, though not for long.
+            for store in stores.iter().filter(|store| store.quiet_for() > TICK || tick % INDEX_TICKS == 0) {
                 // The writer has logged a failure, and the next tick tries again.
-                let _ = tokio::time::timeout(TICK, store.index()).await;
+                let _ = tokio::time::timeout(TICK * 4, store.index()).await;
             }
         }
     }

@@ -46,7 +46,7 @@ pub struct Hit {
 impl Store {
     /// Indexes the entries that are not searchable yet, in steps between which others can write.
     pub async fn index(&self) -> Result<()> {
-        while self.write(|writer| writer.index_step()).await? {}
+        while self.tidy(|writer| writer.index_step()).await? {}
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -30,6 +31,7 @@ struct Shared {
     idle_readers: Mutex<Vec<Connection>>,
     reader_slots: Semaphore,
     progress: Arc<Progress>,
+    last_write: Mutex<Instant>,
     writer: Option<(Queue, JoinHandle<()>)>,
 }
 
@@ -94,6 +96,7 @@ impl Store {
             idle_readers: Mutex::default(),
             reader_slots: Semaphore::new(READERS),
             progress,
+            last_write: Instant::now().into(),
             writer: Some((sender, thread)),
         })))
     }
@@ -118,6 +121,15 @@ impl Store {
 
     /// Queues a change at once, after all those queued before it.
     pub fn write<T: Send + 'static>(&self, work: impl FnOnce(&Writer) -> Result<T> + Send + 'static) -> Pending<T> {
+        *self.0.last_write.lock() = Instant::now();
+        self.tidy(work)
+    }
+
+    /// As [`Store::write`], for the store's own housekeeping.
+    pub(crate) fn tidy<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Writer) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
         let (job, pending) = writer::job(work);
         self.queue(job);
         pending
@@ -142,6 +154,11 @@ impl Store {
             self.0.progress.queued.fetch_add(1, Ordering::SeqCst);
             let _ = queue.send(job);
         }
+    }
+
+    /// How long ago entries or rows were last changed.
+    pub fn quiet_for(&self) -> Duration {
+        self.0.last_write.lock().elapsed()
     }
 
     /// How many writes have failed. When it changes, a cache that ran ahead of the store is wrong.

@@ -64,7 +64,7 @@ mod tests {
             assert!(!text.is_empty() && count_tokens(&text) <= budget, "{budget}: {text}");
             let shown = text.matches("Asked").count();
             assert!(
-                budget < 150 || text.contains("Bug 59") && text.contains(&format!("({} other", 60 - shown)),
+                budget < 150 || text.contains("Bug 59") && text.contains(&format!("left out: {})", 60 - shown)),
                 "{text}"
             );
         }

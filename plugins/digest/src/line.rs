@@ -3,7 +3,7 @@
 use std::fmt;
 
 pub const HEADING: &str = "## What happened";
-const LEFT_OUT: &str = " other turns are left out)";
+const LEFT_OUT: &str = " (turns left out: ";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -56,7 +56,7 @@ impl Account {
             MARKS.iter().find_map(|&(kind, mark)| Some(Line { kind, text: line.strip_prefix(mark)?.into() }))
         };
         Self {
-            turns_left_out: heading.trim_start_matches([' ', '(']).trim_end_matches(LEFT_OUT).parse().unwrap_or(0),
+            turns_left_out: heading.trim_start_matches(LEFT_OUT).trim_end_matches(')').parse().unwrap_or(0),
             lines: body.lines().filter_map(marked).collect(),
         }
     }
@@ -73,7 +73,7 @@ impl fmt::Display for Account {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(HEADING)?;
         if self.turns_left_out > 0 {
-            write!(f, " ({}{LEFT_OUT}", self.turns_left_out)?;
+            write!(f, "{LEFT_OUT}{})", self.turns_left_out)?;
         }
         self.lines.iter().try_for_each(|line| line.fmt(f))
     }

@@ -163,7 +163,8 @@ impl Gateway {
     ) -> Result<CompactionResult> {
         let (key, reason, tokens_before) = (&branch.session.key, plan.request().reason, plan.tokens_before());
         let mut log = (!run.options.preview).then(|| result::Log::start(self, key, reason, tokens_before));
-        if run.after.is_none()
+        let is_foreign = plan.live().summary().is_some_and(|last| last.provenance.is_none());
+        if (run.after.is_none() || is_foreign)
             && let Some(redo) = redo::originals(branch, &plan).await?
         {
             plan.redo(redo);

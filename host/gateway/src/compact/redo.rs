@@ -1,4 +1,4 @@
-//! Finds the originals that stand-ins covered, so that a real provider can summarise them after all.
+//! Finds the originals behind a stand-in or another program's compaction, for the next one to use.
 
 use std::sync::Arc;
 
@@ -9,28 +9,29 @@ use tersely_transcript::{Entry, EntryId, Live, Tree};
 use crate::Result;
 use crate::branch::Branch;
 
-/// At most two windows of them, the newest.
+/// The newest of them: two windows for a model to read, or more for the record, which costs little.
 pub(super) async fn originals(branch: &Branch, plan: &Plan) -> Result<Option<Redo>> {
-    let Some(mut stand_in) = plan.live().compaction.clone().filter(|entry| is_stand_in(entry)) else { return Ok(None) };
-    let mut room = plan.request().budget.room().saturating_mul(2);
+    let Some(mut last) = plan.live().compaction.clone() else { return Ok(None) };
+    let Some(lack) = lack_of(&last) else { return Ok(None) };
+    let mut room = plan.request().budget.room().saturating_mul(if lack == Lack::Account { 2 } else { 16 });
     let gather = move |tree: &TranscriptTree| {
         let mut without = Without { tree, compactions: Vec::new() };
         let mut redo = Redo::default();
         loop {
-            without.compactions.push(stand_in.id.clone());
-            let before = Live::of(&without, stand_in.anchor_id.as_deref())?;
+            without.compactions.push(last.id.clone());
+            let before = Live::of(&without, last.anchor_id.as_deref())?;
             let is_said = |entry: &&Arc<Entry>| entry.outgoing().is_some_and(|message| !message.is_instruction());
             for entry in before.tail.iter().rev().filter(is_said) {
                 let Some(left) = room.checked_sub(entry.tokens()) else {
                     // For what is older still, the stand-in's own account has to do.
-                    redo.previous_summary = stand_in.compaction().map(|made| made.account().to_owned());
+                    redo.previous_summary = last.compaction().map(|made| made.account().to_owned());
                     return Ok(redo);
                 };
                 room = left;
                 redo.entries.push(entry.clone());
             }
-            match before.compaction.clone().filter(|entry| is_stand_in(entry)) {
-                Some(earlier) => stand_in = earlier,
+            match before.compaction.clone().filter(|entry| lack_of(entry) == Some(lack)) {
+                Some(earlier) => last = earlier,
                 None => {
                     return Ok(Redo { previous_summary: before.summary().map(|made| made.account().into()), ..redo });
                 }
@@ -42,10 +43,19 @@ pub(super) async fn originals(branch: &Branch, plan: &Plan) -> Result<Option<Red
     Ok(Some(redo))
 }
 
-/// One that opens a transcript is anchored at itself, and has no originals there.
-fn is_stand_in(entry: &Entry) -> bool {
-    let provenance = entry.compaction().and_then(|made| made.provenance.as_ref());
-    provenance.is_some_and(|made| made.stand_in) && entry.anchor_id.as_ref() != Some(&entry.id)
+#[derive(Clone, Copy, PartialEq)]
+enum Lack {
+    Account,
+    Record,
+}
+
+fn lack_of(entry: &Entry) -> Option<Lack> {
+    match &entry.compaction()?.provenance {
+        // It opens its transcript, and has no originals there.
+        _ if entry.anchor_id.as_ref() == Some(&entry.id) => None,
+        Some(made) => made.stand_in.then_some(Lack::Account),
+        None => Some(Lack::Record),
+    }
 }
 
 /// The tree as it would be without some compactions.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tersely_formats::wire::Inbound;
 use tersely_store::{Pending, StoreError, TranscriptTree};
 use tersely_transcript::{Block, Entry, EntryId, Message, Role};
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::caller::unreadable;
 use crate::Result;
@@ -61,17 +61,16 @@ pub(super) async fn match_history(
     }
     let is_aside = locked.row.has_setup.is_some() && !request.has_tools() && request.groups() == 1;
     let mut walk = Walk { session, locked, tip: None, added: Vec::new(), saved: 0 };
-    let mut groups = Vec::with_capacity(request.groups());
+    let mut groups: Vec<Arc<[EntryId]>> = Vec::with_capacity(request.groups());
     let mut unsaved_bytes = 0;
     let mut learnt: Vec<(u128, Arc<[EntryId]>)> = Vec::new();
     for group in 0..request.groups() {
-        let mut hasher = Xxh3Default::new();
-        hasher.update(walk.tip.as_deref().unwrap_or_default().as_bytes());
-        hasher.update(request.raw(group).as_bytes());
-        let hash = hasher.digest128();
+        let parent = groups.last().and_then(|ids| ids.last());
+        let hash = xxh3_128_with_seed(request.raw(group).as_bytes(), parent.map_or(0, |id| xxh3_64(id.as_bytes())));
         let ids = match walk.locked.matches.groups.get(&hash) {
             Some(ids) => ids.clone(),
             None => {
+                walk.tip = parent.cloned();
                 let mut ids = Vec::new();
                 for message in request.decode(group).map_err(unreadable)? {
                     ids.push(walk.step(message, || reply_after(request, group)).await?);
@@ -80,14 +79,14 @@ pub(super) async fn match_history(
                 learnt[learnt.len() - 1].1.clone()
             }
         };
-        walk.tip = ids.last().cloned();
         groups.push(ids);
         unsaved_bytes += if walk.added.is_empty() { 0 } else { request.raw(group).len() };
         if unsaved_bytes > SLICE_BYTES && group + 1 < request.groups() {
             unsaved_bytes = 0;
-            walk.save(walk.tip.clone()).await?;
+            walk.save(groups[group].last().cloned()).await?;
         }
     }
+    walk.tip = groups.last().and_then(|ids| ids.last()).cloned();
     // Only now, so that a request that is dropped halfway leaves no trace of entries never stored.
     walk.locked.matches.groups.extend(learnt);
     walk.locked.row.has_setup = walk.locked.row.has_setup.or(request.has_tools().then_some(true));
@@ -156,8 +155,13 @@ impl Walk<'_, '_> {
     }
 
     async fn is_stored(&self, id: &EntryId) -> Result<bool> {
-        if self.locked.leaf.is_none() || self.locked.matches.stored.contains(id) {
-            return Ok(self.locked.leaf.is_some());
+        // What was stored through this memory has all its children in it too.
+        let stored = &self.locked.matches.stored;
+        if self.locked.leaf.is_none()
+            || stored.contains(id)
+            || self.tip.as_ref().is_some_and(|tip| stored.contains(tip))
+        {
+            return Ok(stored.contains(id));
         }
         let (session_id, id) = (self.locked.row.session_id.clone(), id.clone());
         let read = self.session.store.read(move |reader| match reader.transcript(&session_id) {
