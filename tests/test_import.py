@@ -365,3 +365,23 @@ def test_the_folder_above_openclaws_gets_a_hint_that_names_it(tersely, tmp_path)
     (tmp_path / "user/.openclaw").mkdir(parents=True)
     (tmp_path / "user/.openclaw/openclaw.json").write_text("{}")
     assert "user/.openclaw" in tersely.fails("import", tmp_path / "user")
+
+
+def test_a_reset_that_kept_its_id_does_not_bring_the_old_conversation_back(tersely, tmp_path):
+    folder = legacy(tmp_path, {MAIN: events("same", [])})
+    (folder / "same.jsonl.reset.2026-03-02T10-00-00.000Z").write_text(jsonl(events("same", HELLO)))
+    for outcome in ("imported", "unchanged"):
+        found = outcomes(tersely.json("import", tmp_path / "agents/main"))
+        assert found == {"same": (MAIN, outcome, True), "same-reset": (MAIN, outcome, False)}
+    assert tersely.start().session(MAIN).history() == []
+
+
+def test_several_paths_are_imported_and_one_that_is_cut_short_says_so(tersely, tmp_path):
+    paths = [tmp_path / f"{name}.jsonl.zst" for name in "abc"]
+    for name, path in zip("abc", paths, strict=True):
+        path.write_bytes(zstandard.compress(jsonl(events(name, HELLO)).encode())[: -9 if name == "b" else None])
+    assert "a key is for a single transcript" in tersely.fails("import", *paths, "--key", "one")
+    assert "typo" in tersely.fails("import", *paths, tmp_path / "typo")
+    assert rows(tersely.start()) == {}
+    assert "b.jsonl.zst was not imported: the compressed file is cut short" in tersely.fails("import", *paths)
+    assert set(rows(tersely)) == {"agent:main:import:a", "agent:main:import:c"}

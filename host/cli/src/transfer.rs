@@ -21,7 +21,8 @@ const LISTED: usize = 50;
 #[derive(clap::Args)]
 pub struct ImportArgs {
     /// OpenClaw's state folder, an export, an archive, or a transcript in any readable format
-    path: PathBuf,
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// The key for a single transcript, in place of import:<its file's name>
     #[arg(long)]
     key: Option<String>,
@@ -59,8 +60,24 @@ pub struct BackupArgs {
 }
 
 pub async fn import(args: ImportArgs, home: Home) -> Result<()> {
-    let options = ImportOptions { path: std::path::absolute(args.path)?, key: args.key, no_settings: args.no_settings };
-    let report: ImportReport = with_bar(home, "Importing", "/v1/import/path", &options).await?;
+    if args.key.is_some() && args.paths.len() > 1 {
+        return Err(hinted("a key is for a single transcript", "leave it out, or name one file"));
+    }
+    // A mistyped path stops the command before anything is imported.
+    let find = |path: &PathBuf| {
+        let found = path.metadata().and_then(|_| std::path::absolute(path));
+        found.map_err(|cause| hinted(format!("cannot read {}: {cause}", path.display()), "check the path"))
+    };
+    let mut report = ImportReport::default();
+    for path in args.paths.iter().map(find).collect::<Result<Vec<_>>>()? {
+        let options = ImportOptions { path, key: args.key.clone(), no_settings: args.no_settings };
+        let more: ImportReport = with_bar(home.clone(), "Importing", "/v1/import/path", &options).await?;
+        report.transcripts.extend(more.transcripts);
+        report.failed.extend(more.failed);
+        report.skipped.extend(more.skipped);
+        report.settings.carried.extend(more.settings.carried);
+        report.settings.left_out.extend(more.settings.left_out);
+    }
     for Imported { name, warnings, .. } in report.transcripts.iter().filter(|one| one.outcome != Outcome::Unchanged) {
         warnings.iter().for_each(|warning| warn(format!("{name}: {warning}")));
     }

@@ -104,7 +104,7 @@ impl Found {
         }
         for (at, transcript) in transcripts.into_iter().enumerate().filter(|(at, _)| !claimed.contains(at)) {
             let id = &transcript.session_id;
-            let session_id = if newest[id] == at { id.clone() } else { format!("{id}-reset") };
+            let session_id = if newest[id] == at { id.clone() } else { id_before_reset(id) };
             let Some(key) = self.attempt(name(&transcript.key), key_in(agent, &transcript.key)) else { continue };
             let item = Item::new(name(&session_id), Source::Database(store.clone(), transcript), Wanted::Earlier(key));
             self.items.push(Item { session_id: Some(session_id), bytes, ..item });
@@ -118,6 +118,7 @@ impl Found {
         let rows = if rows_file.exists() { self.attempt(rows_file.display(), read_rows(&rows_file)) } else { None };
         let is_openclaw = rows.is_some() || folder.with_file_name("agent").is_dir();
         let (mut unclaimed, mut keys) = (files.clone(), Keys::default());
+        let mut present = HashMap::new();
         for (key, fields) in rows.into_iter().flatten() {
             let (name, named) = (format!("{}, {key}", rows_file.display()), fields["sessionFile"].clone());
             let Some(mut item) = self.attempt(&name, Item::of_row(&name, agent, &key, fields)) else { continue };
@@ -130,6 +131,9 @@ impl Found {
                 None => item.warnings.push("it has no transcript, so the session starts empty".into()),
             }
             keys.note_present(&item);
+            if let Wanted::Present(key, row) = &item.wanted {
+                present.insert(row.session_id.clone(), key.clone());
+            }
             self.items.push(item);
         }
 
@@ -142,7 +146,14 @@ impl Found {
                 continue;
             }
             let anywhere = || Wanted::Anywhere { agent: agent.into(), archived: is_openclaw };
-            self.items.push(Item::of_file(&path, keys.of_earlier(&name, &path).map_or_else(anywhere, Wanted::Earlier)));
+            let mut item = Item::of_file(&path, keys.of_earlier(&name, &path).map_or_else(anywhere, Wanted::Earlier));
+            // A reset may keep the id. What came before it must not pass for more of the present transcript.
+            if name.contains(".reset.")
+                && let Some((id, key)) = item.source.header().and_then(|header| present.get_key_value(&header.id))
+            {
+                (item.session_id, item.wanted) = (Some(id_before_reset(id)), Wanted::Earlier(key.clone()));
+            }
+            self.items.push(item);
         }
     }
 
@@ -175,6 +186,10 @@ impl Item {
         let wanted = Wanted::Present(key_in(agent, key)?, row.into());
         Ok(Self { session_id, warnings, ..Self::new(name.into(), Source::Nothing, wanted) })
     }
+}
+
+fn id_before_reset(id: &str) -> String {
+    format!("{id}-reset")
 }
 
 /// `named` is a path on the machine that wrote it, so only its last part counts.

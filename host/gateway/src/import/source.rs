@@ -131,7 +131,12 @@ impl Pass {
 }
 
 fn unreadable(error: ReadError) -> GatewayError {
-    GatewayError::invalid(error.to_string(), error.hint())
+    match error {
+        ReadError::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+            GatewayError::invalid("the compressed file is cut short", "copy it again, or take it from a backup")
+        }
+        error => GatewayError::invalid(error.to_string(), error.hint()),
+    }
 }
 
 struct Counted(Box<dyn Read + Send>, Arc<AtomicU64>);
