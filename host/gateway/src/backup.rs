@@ -59,7 +59,7 @@ impl Gateway {
             KEPT.iter().try_for_each(|name| files.copy(&files.home.path().join(name), &copy.path().join(name), 1))
         })
         .await?;
-        publish(draft, &options.path).map(|()| report)
+        publish(draft, &options.path).await.map(|()| report)
     }
 }
 
@@ -120,7 +120,7 @@ fn copy_file(from: &Path, to: &Path, about: &fs::Metadata) -> io::Result<()> {
         options.mode(0o600 | about.mode() & 0o100);
     }
     let mut target = options.write(true).open(to)?;
-    io::copy(&mut source, &mut target).and_then(|_| target.sync_all())
+    io::copy(&mut source, &mut target).map(drop)
 }
 
 fn real_path(path: &Path) -> PathBuf {

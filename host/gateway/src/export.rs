@@ -62,7 +62,7 @@ impl Gateway {
         if report.sessions == 0 && report.failed.is_empty() {
             return Err(GatewayError::invalid("there is no session to export", "`tersely sessions` lists them"));
         }
-        publish(draft, &options.path).map(|()| report)
+        publish(draft, &options.path).await.map(|()| report)
     }
 
     /// Writes a session's present transcript as pi's JSONL, under this header.

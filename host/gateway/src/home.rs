@@ -124,11 +124,13 @@ pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(path).map_err(GatewayError::file("create", path))?;
-    for parent in new.into_iter().filter_map(Path::parent) {
-        // Not every file system can sync a folder, which SQLite accepts too.
-        let _ = File::open(parent).and_then(|parent| parent.sync_all());
-    }
+    new.into_iter().filter_map(Path::parent).for_each(sync_folder);
     Ok(())
+}
+
+/// Not every file system can sync a folder, which SQLite accepts too.
+pub(crate) fn sync_folder(path: &Path) {
+    let _ = File::open(path).and_then(|folder| folder.sync_all());
 }
 
 /// Options that create a file for its owner only.

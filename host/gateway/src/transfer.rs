@@ -1,6 +1,7 @@
 //! What imports, exports and backups share: one runs at a time, and says how far it is.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
+use crate::home::sync_folder;
 use crate::{Gateway, GatewayError, Result};
 
 /// How far the running import, export or backup is, in units of its own.
@@ -77,9 +79,29 @@ impl Gateway {
     }
 }
 
-pub(crate) fn publish(mut draft: TempDir, target: &Path) -> Result<()> {
-    fs::rename(draft.path(), target).map_err(GatewayError::file("create", target))?;
-    draft.disable_cleanup(true);
+/// The name comes last, so that even after a power cut a folder that has it is complete.
+pub(crate) async fn publish(mut draft: TempDir, target: &Path) -> Result<()> {
+    let target = target.to_owned();
+    blocking(move || {
+        sync_tree(draft.path()).map_err(GatewayError::file("write", &target))?;
+        fs::rename(draft.path(), &target).map_err(GatewayError::file("create", &target))?;
+        draft.disable_cleanup(true);
+        sync_folder(target.parent().unwrap_or(&target));
+        Ok(())
+    })
+    .await
+}
+
+fn sync_tree(folder: &Path) -> io::Result<()> {
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        match file.file_type()? {
+            kind if kind.is_dir() => sync_tree(&file.path())?,
+            kind if kind.is_file() => File::open(file.path())?.sync_all()?,
+            _ => {}
+        }
+    }
+    sync_folder(folder);
     Ok(())
 }
 
