@@ -170,3 +170,8 @@ def test_recall_reaches_through_successors_and_forks_and_no_further(tersely, moc
     found, expanded = (text for role, text in child.said() if role == "toolResult")
     assert (found.count("row nine"), "attic" in found, expanded) == (1, False, "The quokka hides in row nine.")
     assert child.entries("message")[0]["id"] == late, "ids go on from the fork, so none repeats a cited one"
+
+
+def test_an_unknown_checkpoint_points_to_the_list_of_them(tersely, mock):
+    tersely.start(config(mock)).session("work").append(conversation(1))
+    assert "sessions checkpoints" in tersely.fails("sessions", "restore", "work", "zz")

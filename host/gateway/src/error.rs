@@ -17,6 +17,8 @@ pub enum GatewayError {
     Invalid { problem: String, hint: String },
     #[error("there is no session {0:?}")]
     NoSession(String),
+    #[error("the session has no checkpoint {0:?}")]
+    NoCheckpoint(String),
     #[error("no tool call with the id {id:?} awaits a result")]
     UnknownCall { id: String, awaited: Vec<String> },
     #[error("{problem}")]
@@ -88,9 +90,9 @@ impl GatewayError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Invalid { .. } | Self::Plugin(_) => ErrorKind::InvalidRequest,
-            Self::NoSession(_) | Self::Store(StoreError::NoEntry(_) | StoreError::NoTranscript(_)) => {
-                ErrorKind::NotFound
-            }
+            Self::NoSession(_)
+            | Self::NoCheckpoint(_)
+            | Self::Store(StoreError::NoEntry(_) | StoreError::NoTranscript(_)) => ErrorKind::NotFound,
             Self::UnknownCall { .. } => ErrorKind::UnknownToolCall,
             Self::Conflict { .. } => ErrorKind::Conflict,
             Self::Busy(_) | Self::Locked(_) => ErrorKind::Busy,
@@ -116,6 +118,7 @@ impl GatewayError {
         match self {
             Self::Invalid { hint, .. } | Self::Conflict { hint, .. } | Self::Overflow { hint, .. } => hint.clone(),
             Self::NoSession(_) => "`tersely sessions` lists the keys; appending entries creates a session".into(),
+            Self::NoCheckpoint(_) => "`tersely sessions checkpoints KEY` lists them".into(),
             Self::UnknownCall { awaited, .. } if awaited.is_empty() => "no call is open; send a `message`".into(),
             Self::UnknownCall { awaited, .. } => format!("the open calls are {}", awaited.join(", ")),
             Self::Busy(_) => "try again, or abort the session's running turn".into(),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tersely_store::{Reader, Store, StoreError, TranscriptTree};
+use tersely_store::{Reader, Store, TranscriptTree};
 use tersely_transcript::{Attempt, Entry, EntryId, Marker, Reason, Tree};
 
 use super::fork::Start;
@@ -135,9 +135,9 @@ async fn find(store: &Store, locked: &Locked<'_>, id: EntryId) -> Result<(String
             let entry = reader.transcript(&session_id)?.entry(&id)?.filter(|entry| entry.compaction().is_some());
             oldest = entry.map(|entry| (session_id, entry)).or(oldest);
         }
-        oldest.ok_or(StoreError::NoEntry(id))
+        Ok(oldest.ok_or(GatewayError::NoCheckpoint(id)))
     });
-    let (session_id, entry) = read.await?;
+    let (session_id, entry) = read.await??;
     if opens_transcript(&entry) {
         let hint = "restore it in the session that this one was forked from, or import the archive that holds them";
         return Err(GatewayError::conflict("the originals of that summary are not in this session", hint));
