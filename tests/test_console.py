@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.browser import NARROW, WIDE, Console, launch
 from support.chat import assistant, call, config, conversation, result, user
 from support.mock import SUMMARY, Refuse, Reply
+from support.openclaw import events, legacy
 
 KEY = "agent:main:main"
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
@@ -392,3 +393,31 @@ def test_the_command_opens_a_browser_or_prints_the_link_or_asks_for_a_daemon(ter
     launcher.chmod(0o755)
     assert tersely.run("console").stdout == ""
     assert re.fullmatch(link, (tmp_path / "opened").read_text())
+
+
+def test_an_import_says_what_the_model_never_gets_and_whose_figures_are_shown(console, tersely, tmp_path):
+    lines = events("old", ["Hello", "Hi", "/compact keep names", "Compacted"])
+    lines[2]["message"]["usage"] = {"input": 9000, "output": 1}
+    lines[3]["message"]["__openclaw"] = {}
+    lines[4]["message"]["model"] = "gateway-injected"
+    legacy(tmp_path / "state", {KEY: lines}, modelProvider="their", model="m1", totalTokens=9000, contextTokens=90_000)
+    tersely.run("import", tmp_path / "state")
+    page = console.sign_in()
+    console.open("session", key=KEY)
+    marked = page.get_by_role("article").filter(has_text="Not sent to the model")
+    expect(marked).to_contain_text(["/compact keep names", "Compacted"])
+    expect(marked).to_have_count(2)
+    expect(page.locator(".sessions .use")).to_have_text("10%")
+    expect(page.get_by_text("Last reply: their/m1, at 10% of its window")).to_be_visible()
+    expect(page.get_by_text("Next reply: mock/m")).to_be_visible()
+    expect(console.region("Context over time")).to_contain_text("As counted at each reply")
+
+
+def test_the_chart_of_an_empty_session_takes_no_room_until_the_first_message(console, session):
+    session.post("reset")
+    page = console.sign_in()
+    console.open("session", key=KEY)
+    expect(console.region("Context over time")).to_contain_text("Starts with the first message")
+    expect(page.locator(".plot")).to_be_hidden()
+    session.append(conversation(1))
+    expect(page.locator(".plot svg")).to_be_visible()

@@ -40,6 +40,8 @@ pub struct HistoryQuery {
     pub all: bool,
     /// One of the key's earlier transcripts.
     pub session_id: Option<String>,
+    /// Also say which of the messages no model gets.
+    pub withheld: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -49,6 +51,9 @@ pub struct HistoryPage {
     pub entries: Vec<Box<RawValue>>,
     /// Null on the oldest page.
     pub next: Option<EntryId>,
+    /// If asked for: the page's messages that no model gets, such as OpenClaw's notices and commands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Vec<EntryId>>,
 }
 
 impl Gateway {
@@ -107,6 +112,7 @@ impl Gateway {
 
     /// Reads one page straight from the store, however long the history is.
     pub async fn history(&self, key: &SessionKey, query: HistoryQuery) -> Result<HistoryPage> {
+        let says_withheld = query.withheld;
         let limit = query.limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE);
         let page = self.read_transcript(key, query.session_id, move |tree| match (query.all, query.before) {
             (true, before) => tree.written_page(before.as_deref(), limit),
@@ -118,7 +124,9 @@ impl Gateway {
                 None => tree.branch_page(tree.info()?.leaf, limit),
             },
         });
-        page.await.map(|page| HistoryPage { entries: page.entries, next: page.next })
+        let page = page.await?;
+        let withheld = says_withheld.then(|| withheld(&page.entries));
+        Ok(HistoryPage { entries: page.entries, next: page.next, withheld })
     }
 
     pub async fn entry(&self, key: &SessionKey, session_id: Option<String>, id: EntryId) -> Result<Arc<Entry>> {
@@ -159,6 +167,11 @@ impl Gateway {
         });
         read.await?.ok_or_else(missing)
     }
+}
+
+fn withheld(lines: &[Box<RawValue>]) -> Vec<EntryId> {
+    let entries = lines.iter().filter_map(|line| serde_json::from_str::<Entry>(line.get()).ok());
+    entries.filter(|entry| entry.message().is_some() && entry.outgoing().is_none()).map(|entry| entry.id).collect()
 }
 
 /// The entry that many steps below `id`, or the end of its branch, taking the newest way at each fork.

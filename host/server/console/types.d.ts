@@ -91,11 +91,14 @@ export interface Entry {
   provider?: string;
   modelId?: string;
   label?: string;
+  /** Set by the console, from the page's list. */
+  withheld?: boolean;
 }
 
 export interface HistoryPage {
   entries: Entry[];
   next: string | null;
+  withheld?: string[];
 }
 
 export type Kind = "system" | "summary" | "user" | "assistant" | "toolResult";

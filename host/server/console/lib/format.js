@@ -48,3 +48,6 @@ export const shortKey = (key) => key.replace(/^agent:main:/, "");
 
 /** @param {Session} session */
 export const titleOf = (session) => session.label || session.displayName || session.subject || shortKey(session.key);
+
+/** The model that wrote a session's last reply, if any. @param {import("../types.js").Session} session */
+export const lastModel = ({ modelProvider, model }) => [modelProvider, model].filter(Boolean).join("/");

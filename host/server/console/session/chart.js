@@ -24,12 +24,17 @@ function ticks(top) {
 export function chart(state, signal) {
   const plot = h("div", "plot");
   const readout = h("span", "readout");
-  const [from, to] = [h("span"), h("span")];
+  const [from, basis, to] = [h("span"), h("span"), h("span")];
 
   function draw() {
     const { points, whole } = state.timeline;
+    const isEmpty = state.detail?.leafId === null;
+    plot.classList.toggle("none", isEmpty);
     const [width, height, last] = [plot.clientWidth, plot.clientHeight, points.at(-1)];
-    if (!last || !width) return void [plot, readout, from, to].forEach((part) => fill(part));
+    if (isEmpty || !last || !width) {
+      [plot, from, basis, to].forEach((part) => fill(part));
+      return void fill(readout, isEmpty && "Starts with the first message");
+    }
     const threshold = state.detail?.threshold;
     const peak = Math.max(...points.map(({ tokens }) => tokens));
     const top = 1.06 * Math.max(peak, threshold ?? 0, 10);
@@ -107,6 +112,8 @@ export function chart(state, signal) {
     );
     fill(readout, summary);
     fill(from, moment(points[0].timestamp));
+    const isAboveNow = last.tokens > 1.1 * (state.detail?.tokens ?? Infinity);
+    fill(basis, isAboveNow && "As counted at each reply, with that request's system prompt and tools");
     fill(to, moment(last.timestamp));
   }
 
@@ -118,7 +125,7 @@ export function chart(state, signal) {
     { class: "chart", "aria-label": "Context over time" },
     h("header", {}, h("h2", {}, "Context over time"), readout),
     plot,
-    h("div", "axis", from, to),
+    h("div", "axis", from, basis, to),
   );
   return { element, draw };
 }

@@ -3,7 +3,7 @@
 /** @import { Branch, Checkpoint, ModelWindow, Page, SessionDetail, Timeline } from "../types.js" */
 import { get, sessionPath } from "../lib/api.js";
 import { fill, h, refill, switcher } from "../lib/dom.js";
-import { shortKey, titleOf } from "../lib/format.js";
+import { lastModel, percent, shortKey, titleOf } from "../lib/format.js";
 import { coalesced, concerns, onChange } from "../lib/live.js";
 import { actionButton, notify } from "../lib/notices.js";
 import { go, link, setTitle } from "../lib/routes.js";
@@ -33,6 +33,18 @@ import { transcript } from "./transcript.js";
 /** On a narrow screen the chart and the inspector are a view of their own. */
 const VIEWS = { transcript: "Transcript", model: "What the model gets", details: "Details" };
 
+/**
+ * The list shows the last reply's model, and the page that of the next. Where they differ, both are named.
+ * @param {SessionDetail} detail
+ */
+function models({ session, model }) {
+  const { contextTokens: tokens, contextWindow: window } = session;
+  const last = lastModel(session);
+  if (!last || last === model) return [model ?? "No model is set"];
+  const use = tokens && window ? `, at ${percent(tokens, window)} of its window` : "";
+  return [model ? `Next reply: ${model}` : "No model is set", `Last reply: ${last}${use}`];
+}
+
 /** @param {State} state */
 function heading({ key, detail }) {
   const { session } = detail ?? {};
@@ -42,7 +54,7 @@ function heading({ key, detail }) {
       "div",
       "titles",
       h("h1", {}, session ? titleOf(session) : shortKey(key)),
-      h("p", "meta", h("code", {}, key), detail && h("span", {}, detail.model ?? "No model is set")),
+      h("p", "meta", h("code", {}, key), ...(detail ? models(detail) : []).map((text) => h("span", {}, text))),
     ),
     h(
       "div",

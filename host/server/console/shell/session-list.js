@@ -3,7 +3,7 @@
 /** @import { Session, Status } from "../types.js" */
 import { get } from "../lib/api.js";
 import { bar, h, refill } from "../lib/dom.js";
-import { age, percent, short, titleOf } from "../lib/format.js";
+import { age, lastModel, percent, short, titleOf } from "../lib/format.js";
 import { coalesced, isGap, onChange } from "../lib/live.js";
 import { currentRoute, link } from "../lib/routes.js";
 
@@ -27,7 +27,7 @@ const inListOrder = (a, b) => (b.pinnedAt ?? 0) - (a.pinnedAt ?? 0) || changedAt
 function row(session, defaults) {
   const { key, contextTokens: tokens } = session;
   const window = session.contextWindow ?? defaults?.window;
-  const model = [session.modelProvider, session.model].filter(Boolean).join("/");
+  const model = lastModel(session);
   const isCurrent = currentRoute().params.get("key") === key;
   const use =
     tokens == null
@@ -50,7 +50,12 @@ function row(session, defaults) {
       h("span", "name", dot, titleOf(session)),
       h("span", "when", session.pinned ? "Pinned" : age(changedAt(session))),
     ),
-    h("span", "line", h("span", "model", model || (defaults?.model ?? "No model")), h("span", "use", ...use)),
+    h(
+      "span",
+      { class: "line", title: model && "The model and the context at the last reply" },
+      h("span", "model", model || (defaults?.model ?? "No model")),
+      h("span", "use", ...use),
+    ),
   );
 }
 

@@ -61,9 +61,11 @@ export function drawEntry(entry, { key, sessionId }, mark, actions = []) {
   const speaker = speakerOf(message);
   const body = h("div", "body", ...drawMessage(message, mark));
   const isWork = ["Assistant", "Tool"].includes(speaker) && !body.querySelector(":scope > :not(.fold)");
+  if (entry.withheld) body.append(h("span", "tag", "Not sent to the model"));
+  const classes = ["entry", speaker.toLowerCase(), isWork && "work", entry.withheld && "withheld"];
   return h(
     "article",
-    { class: `entry ${speaker.toLowerCase()}${isWork ? " work" : ""}`, "aria-label": speaker, ...attributes },
+    { class: classes.filter(Boolean).join(" "), "aria-label": speaker, ...attributes },
     h("div", "speaker", speaker),
     body,
     h("div", "entry-tools", h("span", "muted", moment(entry.timestamp)), ...actions),

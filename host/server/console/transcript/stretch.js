@@ -28,7 +28,12 @@ export class Stretch {
    */
   constructor({ key, sessionId }, signal) {
     /** @type {(query: import("../lib/api.js").Query) => Promise<HistoryPage>} */
-    this.#read = (query) => get(sessionPath(key, "history"), { limit: PAGE, sessionId, ...query }, signal);
+    this.#read = async (query) => {
+      /** @type {HistoryPage} */
+      const page = await get(sessionPath(key, "history"), { limit: PAGE, sessionId, withheld: true, ...query }, signal);
+      page.entries.forEach((entry) => (entry.withheld = page.withheld?.includes(entry.id)));
+      return page;
+    };
   }
 
   /**
