@@ -5,6 +5,7 @@ import json
 import os
 import queue
 import re
+import resource
 import shutil
 import subprocess
 import threading
@@ -373,3 +374,18 @@ def test_the_manuals_configuration_is_accepted(tersely):
     manual = (ROOT / "docs/plugin-contract.md").read_text()
     tersely.start(re.search(r"```json5\n(.*?)```", manual, re.DOTALL)[1])
     assert tersely.get("/v1/plugins")["plugins"][0]["id"] == "digest"
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs the limits of another process")
+def test_a_load_that_failed_for_want_of_open_files_is_tried_again(tersely, guests, tmp_path):
+    path = tmp_path / "unruly.wasm"
+    tersely.run("plugin", "install", guests / "todo-list.wasm")
+    tersely.start(plugins(path=str(path)))
+    assert report(tersely)["fault"]
+    limits = resource.prlimit(tersely.process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(tersely.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    shutil.copy(guests / "unruly.wasm", tmp_path / "draft").replace(path)
+    tersely.wait_for_log("unruly.wasm: Too many open files")
+    assert report(tersely, "todo-list"), "a folder that cannot be listed keeps its plugins"
+    resource.prlimit(tersely.process.pid, resource.RLIMIT_NOFILE, limits)
+    until(lambda: report(tersely)["fault"] is None)

@@ -118,14 +118,27 @@ impl Registry {
             Some((Source::File(in_users_home.unwrap_or_else(|| self.home.join(path))), Some(id.clone())))
         });
         let mut sources: IndexMap<_, _> = listed.collect();
-        let files = std::fs::read_dir(self.dir()).into_iter().flatten().flatten();
-        let visible = files.filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."));
-        let mut paths: Vec<_> = visible.map(|file| file.path()).filter(|path| is_wasm(path)).collect();
-        paths.sort();
-        for path in paths {
+        for path in self.files_in_dir() {
             sources.entry(Source::File(path)).or_default();
         }
         sources
+    }
+
+    /// A folder that cannot be listed for a moment keeps its plugins, or a hook's veto would lapse.
+    fn files_in_dir(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<_> = match std::fs::read_dir(self.dir()) {
+            Ok(files) => {
+                let visible = files.flatten().filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."));
+                visible.map(|file| file.path()).filter(|path| is_wasm(path)).collect()
+            }
+            Err(_) => {
+                let state = self.state.lock();
+                let unlisted = state.installed.iter().filter(|slot| slot.listed_as.is_none());
+                unlisted.filter_map(|slot| slot.source.path()).filter(|path| path.exists()).map(PathBuf::from).collect()
+            }
+        };
+        paths.sort();
+        paths
     }
 
     /// The provider with this id, or the one in this file.

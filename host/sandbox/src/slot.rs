@@ -2,19 +2,30 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use crate::source::{BUNDLED, Stamp};
 use crate::{LoadFault, Plugin, PluginError, PluginsSettings, Sandbox, Source};
 
+/// A start that fails can take its whole time limit, so it is not tried at every use.
+const START_AGAIN_AFTER: Duration = Duration::from_secs(60);
+
 pub(crate) struct Slot {
     pub source: Source,
     /// The id that the configuration gives for this file. Its grants go to no other.
     pub listed_as: Option<String>,
-    /// The file as it was at the last attempt. Held while loading, so a component is compiled once.
-    tried: tokio::sync::Mutex<Option<Option<Stamp>>>,
+    /// Held while loading, so a component is compiled once.
+    tried: tokio::sync::Mutex<Option<Attempt>>,
     state: Mutex<State>,
+}
+
+struct Attempt {
+    /// The file as it was then.
+    stamp: Option<Stamp>,
+    /// Set if the failure may have been the machine's, such as too many open files.
+    retry_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -62,11 +73,12 @@ impl Slot {
         }
     }
 
-    /// Loads the source if it has changed since the last attempt.
+    /// Loads the source if it has changed since the last attempt, or if that failed for a cause that can pass.
     pub async fn refresh(&self, sandbox: &Sandbox, settings: &PluginsSettings) {
         let mut tried = self.tried.lock().await;
         let stamp = self.source.stamp();
-        if *tried == Some(stamp) {
+        if tried.as_ref().is_some_and(|last| last.stamp == stamp && last.retry_at.is_none_or(|at| Instant::now() < at))
+        {
             return;
         }
         let loaded = sandbox.load(self.source.clone(), settings).await.and_then(|plugin| match &self.listed_as {
@@ -75,7 +87,13 @@ impl Slot {
             }
             _ => Ok(plugin),
         });
-        *tried = Some(stamp);
+        let pause = match &loaded {
+            Err(_) if matches!(self.source, Source::Bundled(_)) => Some(Duration::ZERO),
+            Err(PluginError::Load { fault: LoadFault::Unreadable(_), .. }) => Some(Duration::ZERO),
+            Err(PluginError::Load { fault: LoadFault::Start(_), .. }) => Some(START_AGAIN_AFTER),
+            _ => None,
+        };
+        *tried = Some(Attempt { stamp, retry_at: pause.map(|pause| Instant::now() + pause) });
         let mut state = self.state.lock();
         state.fault = loaded.map(|plugin| state.plugin = Some(plugin)).err();
     }
