@@ -1,4 +1,4 @@
-"""Unruly plugins, a flaky provider and rude clients: memory, open files and the WAL stay flat.
+"""Unruly plugins, a flaky provider and rude clients: open files and the WAL stay flat, and memory nearly so.
 
 SOAK_SECONDS=600 pytest tests/test_soak.py -s    runs it for longer, and prints the figures
 """
@@ -129,7 +129,7 @@ def measure(tersely):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.timeout(SECONDS + 600)
-def test_w8_memory_open_files_and_the_wal_stay_flat(tersely, mock, guests):
+def test_w8_memory_open_files_and_the_wal_grow_little(tersely, mock, guests):
     mock.keep, mock.reply["m"], mock.reply["s"] = 10, flaky(prose(200)), flaky(SUMMARY)
     tersely.start(settings(mock, guests, 0))
     # Each starts near its threshold, as it would be in the long run.
