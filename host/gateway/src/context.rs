@@ -12,6 +12,7 @@ use tersely_transcript::{Block, Entry, Live, Marker, Message, Part, Reason, Role
 
 use crate::branch::Branch;
 use crate::config::PruningMode;
+use crate::flush::Flush;
 use crate::setting::Setting;
 use crate::{CompactionResult, Gateway, GatewayError, Result, SessionKey};
 
@@ -160,7 +161,8 @@ impl Gateway {
             return Ok(());
         }
         let settings = &setting.compaction;
-        let bytes = bytes(&now.view);
+        let counts_bytes = settings.max_active_transcript_bytes.0 > 0 || setting.flush != Flush::Never;
+        let bytes = if counts_bytes { bytes(&now.view) } else { 0 };
         let threshold = setting.limits.map_or(u32::MAX, |limits| limits.threshold);
         let reason = match () {
             () if now.live.undone => None,

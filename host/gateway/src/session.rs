@@ -7,6 +7,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use tersely_store::{PARENT_ENTRY, Pending, Row, Store, TranscriptTree, Writer};
 use tersely_transcript::{Body, Entry, EntryId, Header, Live};
@@ -19,6 +20,8 @@ use crate::{Clock, Event, Gateway, GatewayError, Result, SessionKey, SessionSumm
 
 /// Live contexts kept for one session. Only the proxy has more than one branch in use.
 const CACHED_BRANCHES: usize = 64;
+/// A branch that a client has left would otherwise stay for as long as the session is in use.
+const BRANCH_IDLE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Session {
     pub key: SessionKey,
@@ -45,7 +48,7 @@ pub(crate) struct State {
     /// The number of the last message.
     pub numbered: u32,
     /// Most recently used last.
-    lives: Vec<Arc<Live>>,
+    lives: Vec<(Arc<Live>, Instant)>,
     failures_seen: u64,
 }
 
@@ -183,14 +186,15 @@ impl State {
 impl Locked<'_> {
     /// The live context of the branch that ends at `tip`.
     pub async fn live(&mut self, tip: Option<EntryId>) -> Result<Arc<Live>> {
-        let live = match self.lives.iter().position(|live| live.leaf == tip) {
-            Some(at) => self.lives.remove(at),
+        let live = match self.lives.iter().position(|(live, _)| live.leaf == tip) {
+            Some(at) => self.lives.remove(at).0,
             None => Arc::new(self.read(move |tree| Live::of(tree, tip.as_deref())).await?),
         };
+        self.lives.retain(|(_, used)| used.elapsed() < BRANCH_IDLE);
         if self.lives.len() >= CACHED_BRANCHES {
             self.lives.remove(0);
         }
-        self.lives.push(live.clone());
+        self.lives.push((live.clone(), Instant::now()));
         Ok(live)
     }
 
@@ -288,7 +292,7 @@ impl Locked<'_> {
             if moves_the_start {
                 return self.lives.clear();
             }
-            if let Some(live) = self.lives.iter_mut().rfind(|live| live.leaf == entry.parent_id) {
+            if let Some((live, _)) = self.lives.iter_mut().rfind(|(live, _)| live.leaf == entry.parent_id) {
                 Arc::make_mut(live).push(entry.clone());
             }
         }

@@ -6,6 +6,8 @@ use crate::{Result, StoreError};
 
 const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_sessions.sql")];
 
+/// An append changes a few bytes in each of a dozen pages and the WAL takes them whole, so they are small.
+const PAGE_BYTES: i64 = 2048;
 /// The WAL is cut back to this size once a checkpoint has emptied it.
 const WAL_BYTES: i64 = 8 << 20;
 
@@ -22,10 +24,12 @@ pub(crate) fn version(db: &Connection) -> Result<u32> {
 pub(crate) fn prepare(db: &mut Connection) -> Result<()> {
     let found = version(db)?;
     if found == 0 {
+        db.pragma_update(None, "page_size", PAGE_BYTES)?;
         db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     }
     db.pragma_update(None, "journal_mode", "WAL")?;
     db.pragma_update(None, "journal_size_limit", WAL_BYTES)?;
+    db.pragma_update(None, "wal_autocheckpoint", WAL_BYTES / 2 / PAGE_BYTES)?;
     db.pragma_update(None, "synchronous", "FULL")?;
     db.pragma_update(None, "fullfsync", true)?;
     db.pragma_update(None, "foreign_keys", true)?;

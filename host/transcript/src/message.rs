@@ -234,7 +234,7 @@ impl Block {
     }
 
     pub fn is_blank(&self) -> bool {
-        self.as_text().is_some_and(|text| text.trim().is_empty())
+        self.as_text().is_some_and(|text| text.trim_start().is_empty())
     }
 }
 

@@ -12,8 +12,6 @@ use crate::{Message, Role};
 pub struct Pairs {
     /// For each message, where the result of each of its calls stands.
     pub results: Vec<Vec<Option<usize>>>,
-    /// For each result, the message that holds its call.
-    pub callers: Vec<Option<usize>>,
 }
 
 impl Pairs {
@@ -33,7 +31,6 @@ impl Pairs {
             if let Some((caller, slot)) = answered {
                 pairs.results[caller][slot] = Some(at);
             }
-            pairs.callers.push(answered.map(|(caller, _)| caller));
         }
         pairs
     }

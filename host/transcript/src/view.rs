@@ -132,22 +132,25 @@ impl View {
 
     fn pair(&mut self, tail: Vec<Part>) {
         let pairs = Pairs::of(tail.iter().map(|part| Some(&*part.message)));
-        for (at, part) in tail.iter().enumerate() {
-            let results = &pairs.results[at];
+        // A result leaves its place when its call takes it.
+        let mut tail: Vec<_> = tail.into_iter().map(Some).collect();
+        self.parts.reserve(tail.len());
+        for (at, results) in pairs.results.iter().enumerate() {
+            let Some(part) = tail[at].take() else { continue };
             if !results.is_empty() {
                 let in_place = |result: &Option<usize>| result.is_some_and(|result| result <= at + results.len());
                 self.rewritten |= !results.iter().all(in_place);
-                self.push_calls(part.clone(), results, &tail);
-            } else if part.message.role != Role::ToolResult {
-                self.parts.extend(says_something(part).then(|| part.clone()));
-            } else if pairs.callers[at].is_none() {
-                self.parts.push(stray_result(part.clone()));
+                self.push_calls(part, results, &mut tail);
+            } else if part.message.role == Role::ToolResult {
+                self.parts.push(stray_result(part));
                 self.rewritten = true;
+            } else if says_something(&part) {
+                self.parts.push(part);
             }
         }
     }
 
-    fn push_calls(&mut self, mut caller: Part, results: &[Option<usize>], tail: &[Part]) {
+    fn push_calls(&mut self, mut caller: Part, results: &[Option<usize>], tail: &mut [Option<Part>]) {
         let mut answers = Vec::with_capacity(results.len());
         let mut ids: Vec<Option<String>> = Vec::with_capacity(results.len());
         let mut used = HashSet::new();
@@ -160,7 +163,7 @@ impl View {
             while id.is_empty() || !used.insert(id.clone()) {
                 id = format!("{id}_{slot}");
             }
-            let mut answer = result.map_or_else(|| missing_result(&id, &call.name), |at| tail[at].clone());
+            let mut answer = result.and_then(|at| tail[at].take()).unwrap_or_else(|| missing_result(&id, &call.name));
             if answer.message.tool_call_id.as_ref() != Some(&id) {
                 answer.edit(|message| message.tool_call_id = Some(id.clone()));
             }

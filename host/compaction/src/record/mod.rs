@@ -84,11 +84,13 @@ impl Record {
     pub fn absorb(&mut self, entries: &[Arc<Entry>], limit: u32) {
         let messages: Vec<_> = entries.iter().filter_map(|entry| Some((&entry.id, &**entry.outgoing()?))).collect();
         let pairs = Pairs::of(messages.iter().map(|&(_, message)| Some(message)));
-        for (at, &(id, message)) in messages.iter().enumerate() {
-            let call = pairs.callers[at].and_then(|caller| {
-                let slot = pairs.results[caller].iter().position(|&result| result == Some(at))?;
-                messages[caller].1.calls().nth(slot)
-            });
+        let mut answered = vec![None; messages.len()];
+        for (results, (_, caller)) in pairs.results.iter().zip(&messages) {
+            for (at, call) in results.iter().zip(caller.calls()).filter_map(|(at, call)| at.zip(Some(call))) {
+                answered[at] = Some(call);
+            }
+        }
+        for (at, (&(id, message), call)) in messages.iter().zip(answered).enumerate() {
             match message.origin() {
                 Origin::Person => self.add_request(id, message, limit),
                 Origin::Model => self.add_reply(id, message),

@@ -53,8 +53,9 @@ fn every_call_result_compaction_and_prompt_is_found() {
         assert_eq!(warned_lines(&reading), if name.contains("glued") { vec![1013] } else { vec![] }, "{name}");
 
         let pairs = Pairs::of(on_branch.iter().copied().map(Some));
-        let mut results = on_branch.iter().zip(&pairs.callers).filter(|(message, _)| message.tool_call_id.is_some());
-        assert!(results.all(|(result, caller)| caller.is_some() && result.tool_name.is_some()), "{name}");
+        let results: Vec<_> = on_branch.iter().filter(|message| message.tool_call_id.is_some()).collect();
+        assert_eq!(pairs.results.iter().flatten().flatten().count(), results.len(), "{name}");
+        assert!(results.iter().all(|result| result.tool_name.is_some()), "{name}");
         let calls = || pairs.results.iter().flatten();
         let found = [
             calls().count(),

@@ -16,8 +16,8 @@ use super::caller::unreadable;
 use crate::Result;
 use crate::session::{Locked, Session};
 
-/// Past this many groups the memory starts afresh, which costs one slower request.
-const MAX_REMEMBERED: usize = 200_000;
+/// Past this many groups, or four times a long request's, the memory starts afresh, which costs one slower request.
+const MAX_REMEMBERED: usize = 20_000;
 /// A long history is stored in slices of this size, between which other sessions can write.
 const SLICE_BYTES: usize = 1 << 20;
 const MAX_SIBLINGS: u32 = 64;
@@ -55,7 +55,7 @@ pub(super) async fn match_history(
     locked: &mut Locked<'_>,
     request: &Inbound<'_>,
 ) -> Result<Matched> {
-    if locked.matches.groups.len() > MAX_REMEMBERED {
+    if locked.matches.groups.len() > MAX_REMEMBERED.max(request.groups() * 4) {
         session.store.settled().await;
         locked.matches = Matches::default();
     }

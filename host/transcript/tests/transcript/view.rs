@@ -106,7 +106,7 @@ fn f01_a_late_result_joins_its_call_and_a_stray_one_becomes_text() {
 #[test]
 fn f01_a_repeated_id_pairs_with_the_nearest_call() {
     let messages = [calls(&["a"]), calls(&["a"]), result("a", "second")];
-    assert_eq!(Pairs::of(messages.iter().map(Some)).callers, [None, None, Some(1)]);
+    assert_eq!(Pairs::of(messages.iter().map(Some)).results, [vec![None], vec![Some(2)], vec![]]);
 }
 
 #[test]
