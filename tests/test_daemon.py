@@ -4,11 +4,12 @@ import json
 import signal
 import socket
 import stat
+import subprocess
 
 import httpx
 import pytest
 from support.chat import conversation, user
-from support.daemon import ApiError, Tersely
+from support.daemon import BINARY, ApiError, Tersely
 
 
 def test_f21_what_was_acknowledged_is_whole_after_kill_9(tersely):
@@ -113,3 +114,16 @@ def test_a_configuration_may_have_a_bom_crlf_and_comments_and_a_bad_edit_changes
         tersely.configure("{ agent: {} }")
     tersely.wait_for_log("the earlier configuration stays")
     assert tersely.get("/v1/status")["window"] == 5000
+
+
+def test_logs_follow_prints_a_start_and_a_complete_line_for_a_compaction(tersely):
+    session = tersely.start().session()
+    session.append(conversation(5))
+    with subprocess.Popen([BINARY, "logs", "--follow"], env=tersely.env, stdout=subprocess.PIPE, text=True) as follower:
+        try:
+            assert "listening on" in follower.stdout.readline()
+            session.compact()
+            start, complete = follower.stdout.readline(), follower.stdout.readline()
+        finally:
+            follower.kill()
+    assert "compaction start" in start and "compaction complete" in complete and "digest" in complete
