@@ -48,7 +48,8 @@ def test_a_summary_fits_openclaws_cap_builds_on_the_last_and_stores_nothing(ters
     assert first["provider"] == "digest" and "ticket-399" in first["summary"]
     assert 4000 < len(first["summary"]) < 13_000
     second = tersely.post("/v1/summarize", messages=messages(5), previousSummary=first["summary"])["summary"]
-    assert "ticket-399" in second and len(second) < 13_000
+    assert "Check ticket-399" in second.split("## What the user said")[1]
+    assert second.count("## What the user said") == 1 and len(second) < 13_000
     assert tersely.get("/v1/sessions")["sessions"] == [] and not (tersely.home / "agents").exists()
 
 

@@ -120,7 +120,7 @@ def test_w2_a_provider_compacts_a_session_twice(workshop, serve, language):
     plugin = workshop.plugin(language, "provider")
     session = serve(plugin)
     assert session.compact()["provider"] == plugin["id"]
-    session.append(conversation(3, start=10))
+    session.append(conversation(3, start=10, words=20))
     second = session.compact()
     assert second["compacted"] and second["provider"] == plugin["id"]
     assert re.search(r"- user: Request 9:.*- user: Request 12:", second["account"], re.DOTALL)

@@ -10,7 +10,7 @@ use tersely_transcript::{Entry, EntryId, Live, Reason, Role, View};
 
 use crate::carry::{Carried, inherited_summary};
 use crate::cut::{Cuts, is, starts_turn};
-use crate::record::Record;
+use crate::record::{Record, account_in};
 use crate::{Brief, Budget, CompactionSettings, IdentifierPolicy, SessionInfo};
 
 /// Percentages of the room at the threshold, less the instructions that stay.
@@ -135,7 +135,9 @@ impl Plan {
         let kept: u32 = sizes(&live, view)[cut..].iter().sum();
         let replaced = before.saturating_sub(kept + carried.tokens());
         let fresh: u32 = entries.iter().map(|entry| entry.tokens()).sum();
-        let history = record.tokens.saturating_add(fresh).max(replaced);
+        // A summary that the transcript opens with stands for a history of unknown length.
+        let is_inherited = entries.first().is_some_and(|first| inherited_summary(first).is_some());
+        let history = if is_inherited { u32::MAX } else { record.tokens.saturating_add(fresh).max(replaced) };
         let summary_tokens =
             allowed.min(MAX_SUMMARY).min((history / 4).max(1000)).min(share(replaced, 85).saturating_sub(frame));
 
@@ -202,7 +204,7 @@ impl Plan {
             None => (self.entries.clone(), self.live.summary().map(|last| last.account().to_owned())),
         };
         if let Some(inherited) = entries.first().and_then(|first| inherited_summary(first)) {
-            previous_summary = Some(inherited.to_owned());
+            previous_summary = Some(account_in(inherited).to_owned());
             entries.remove(0);
         }
         let next = self.kept().iter().find_map(|entry| entry.outgoing());

@@ -6,6 +6,7 @@
 mod calls;
 mod names;
 mod render;
+mod reread;
 
 use std::sync::Arc;
 
@@ -14,11 +15,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tersely_transcript::{Compaction, Entry, EntryId, Message, Origin, Pairs, ToolCall, tokens};
 
+use crate::carry::inherited_summary;
 use crate::secrets;
 use calls::Access;
 use names::{Mention, Names};
 pub use names::{holds_name, names_in};
 pub(crate) use render::Layout;
+pub(crate) use reread::account_in;
 
 /// A longer user message is probably pasted. Its ends are kept first, and the rest as room allows.
 const TYPED_CHARS: usize = 2400;
@@ -82,6 +85,9 @@ impl Record {
 
     /// Adds newly covered entries, then forgets what a record of `limit` tokens is least likely to show.
     pub fn absorb(&mut self, entries: &[Arc<Entry>], limit: u32) {
+        if let Some(summary) = entries.first().and_then(|first| inherited_summary(first)) {
+            self.reread(&secrets::mask(summary));
+        }
         let messages: Vec<_> = entries.iter().filter_map(|entry| Some((&entry.id, &**entry.outgoing()?))).collect();
         let pairs = Pairs::of(messages.iter().map(|&(_, message)| Some(message)));
         let mut answered = vec![None; messages.len()];

@@ -14,6 +14,17 @@ use super::calls::Access;
 use super::{Quote, Record, names_in};
 use crate::{IdentifierPolicy, Request, secrets};
 
+const RULES: &str = "Workspace rules";
+const PINNED: &str = "Pinned";
+pub(super) const OPEN: &str = "The user's request, still open where this record ends";
+pub(super) const SAID: &str = "What the user said, word for word";
+pub(super) const CHANGED: &str = "Files changed";
+pub(super) const READ: &str = "Files read";
+const FAILURES: &str = "Recent tool failures";
+const ANSWERS: &str = "The agent's last answers";
+const NAMES: &str = "Exact names, by where they came up";
+pub(super) const HEADINGS: [&str; 9] = [RULES, PINNED, OPEN, SAID, CHANGED, READ, FAILURES, ANSWERS, NAMES];
+
 /// Words with which people lay down rules that outlast the task at hand.
 static RULE: LazyLock<Regex> = LazyLock::new(|| {
     let english = r"(?i-u:\b(?:always|never|must|do not|don't|from now on|remember|rules?|important)\b)";
@@ -60,35 +71,33 @@ impl Record {
         let is_kept = |entry: &&Arc<Entry>| layout.kept.iter().any(|kept| kept.id == entry.id);
         let pinned: Vec<_> = request.pinned.iter().filter(|entry| !is_kept(entry)).collect();
 
-        page.section("Workspace rules", 50, |_| request.rules.clone().unwrap_or_default());
-        page.section("Pinned", 70, |room| pins(&pinned, room));
+        page.section(RULES, 50, |_| request.rules.clone().unwrap_or_default());
+        page.section(PINNED, 70, |room| pins(&pinned, room));
         let mut shown: Vec<_> = pinned.iter().map(|entry| &entry.id).collect();
         if let Some(open) = self.request.as_ref().filter(|_| !self.answered) {
-            let heading = format!("The user's request, still open where this record ends [{}]", open.id);
+            let heading = format!("{OPEN} [{}]", open.id);
             page.section(&heading, 80, |room| tokens::clip(&open.text, room, " […] ").into_owned());
             shown.push(&open.id);
         }
         if layout.whole {
             let said: Vec<_> = self.said.iter().filter(|quote| !shown.contains(&&quote.id)).cloned().collect();
-            page.section("What the user said, word for word", 70, |room| self.users_words(&said, room));
+            page.section(SAID, 70, |room| self.users_words(&said, room));
         }
-        page.section("Files changed", 20, |room| self.file_list(Access::Changed, room));
-        page.section("Files read", 10, |room| self.file_list(Access::Read, room));
+        page.section(CHANGED, 20, |room| self.file_list(Access::Changed, room));
+        page.section(READ, 10, |room| self.file_list(Access::Read, room));
         if layout.whole {
             let failures = self.failures.iter().map(|f| format!("- [{}] {} → {}\n", f.id, f.call, f.error));
-            page.section("Recent tool failures", 10, |room| newest_within(failures, room).concat());
+            page.section(FAILURES, 10, |room| newest_within(failures, room).concat());
             let is_new = |reply: &&Quote| {
                 !layout.account.contains(tokens::head(reply.text.lines().next().unwrap_or_default(), 20))
             };
             let replies = self.replies[self.replies.len().saturating_sub(settings.recent_turns_preserve)..].iter();
-            page.section("The agent's last answers", 12, |room| {
-                newest_within(replies.filter(is_new).map(bullet), room).concat()
-            });
+            page.section(ANSWERS, 12, |room| newest_within(replies.filter(is_new).map(bullet), room).concat());
         }
         if layout.whole && settings.identifier_policy != IdentifierPolicy::Off {
             let kept = layout.kept.iter().filter_map(|entry| entry.outgoing()).map(|message| message.full_text());
             let visible: Vec<_> = kept.chain([layout.account.to_owned(), page.text.clone()]).collect();
-            page.section("Exact names, by where they came up", 100, |room| self.name_lists(&visible, room));
+            page.section(NAMES, 100, |room| self.name_lists(&visible, room));
         }
         page.text
     }

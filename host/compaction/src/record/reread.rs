@@ -1,0 +1,35 @@
+//! Reads a record back from its text, for a caller such as OpenClaw that stores only the text.
+
+use super::calls::Access;
+use super::names::Mention;
+use super::render::{CHANGED, HEADINGS, OPEN, READ, SAID};
+use super::{Quote, Record};
+
+/// The provider's account in a summary, without the record that may follow it.
+pub(crate) fn account_in(summary: &str) -> &str {
+    let start = HEADINGS.iter().filter_map(|heading| summary.rfind(&format!("\n## {heading}"))).min();
+    summary[..start.unwrap_or(summary.len())].trim_end()
+}
+
+impl Record {
+    pub(super) fn reread(&mut self, summary: &str) {
+        let lines = |heading: &str| {
+            let section = summary.rsplit_once(&format!("\n## {heading}\n")).map_or("", |(_, section)| section);
+            section.lines().take_while(|line| !line.is_empty())
+        };
+        for line in lines(SAID) {
+            match (line.strip_prefix("- [").and_then(|rest| rest.split_once("] ")), self.said.last_mut()) {
+                (Some((id, text)), _) => self.said.push(Quote { id: id.into(), text: text.into(), whole: None }),
+                (None, Some(quote)) if line.starts_with("  ") => quote.text.extend(["\n", &line[2..]]),
+                _ => {}
+            }
+        }
+        let open = summary.rsplit_once(&format!("\n## {OPEN} [")).and_then(|(_, rest)| rest.split_once("]\n"));
+        let open = open.map(|(id, rest)| (id, rest.split_once("\n\n## ").map_or(rest, |(text, _)| text)));
+        self.said.extend(open.map(|(id, text)| Quote { id: id.into(), text: text.trim().into(), whole: None }));
+        for (heading, access) in [(READ, Access::Read), (CHANGED, Access::Changed)] {
+            self.files.extend(lines(heading).map(|path| (path.to_owned(), access)));
+        }
+        summary.lines().for_each(|line| self.names.add(line, "the last summary", Mention::Output));
+    }
+}
