@@ -11,6 +11,8 @@ const MORE_CHARS: usize = 360;
 const SUBJECT_CHARS: usize = 48;
 /// A longer run of calls shows its last ones, which say where the work stood.
 const CALLS_SHOWN: usize = 4;
+/// So a result is looked for among only this many, which keeps thousands of parallel calls cheap.
+const CALLS_TRACKED: usize = 64;
 const SUBJECT_KEYS: [&str; 10] =
     ["path", "file_path", "filePath", "command", "cmd", "pattern", "query", "url", "description", "input"];
 
@@ -33,7 +35,11 @@ pub fn lines(entries: &[Entry]) -> Vec<Line> {
                 run.extend(entry.tool_calls.iter().map(|call| (call, false)));
             }
             Origin::Tool => {
-                let answered = run.iter_mut().rfind(|(call, _)| Some(&call.id) == entry.tool_call_id.as_ref());
+                let answered = run
+                    .iter_mut()
+                    .rev()
+                    .take(CALLS_TRACKED)
+                    .find(|(call, _)| Some(&call.id) == entry.tool_call_id.as_ref());
                 answered.into_iter().for_each(|(_, failed)| *failed = entry.is_error);
             }
             _ => {}
