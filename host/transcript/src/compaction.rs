@@ -1,6 +1,6 @@
 //! What a `compaction` entry holds.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::Value;
 
 use crate::{EntryId, Extra};
@@ -53,7 +53,40 @@ pub struct Provenance {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requires: Option<EntryId>,
     /// The state that the record is rendered from.
-    pub record: Value,
+    pub record: Packed,
+}
+
+/// JSON that is held as text. Every session in memory has a record, which as a tree of values would
+/// take many times the room.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Packed(Box<str>);
+
+impl Packed {
+    pub fn of(value: &Value) -> Self {
+        Self(value.to_string().into())
+    }
+
+    pub fn json(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for Packed {
+    fn default() -> Self {
+        Self::of(&Value::Null)
+    }
+}
+
+impl Serialize for Packed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<Value>(&self.0).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Packed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(|value| Self::of(&value))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

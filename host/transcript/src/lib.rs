@@ -19,7 +19,7 @@ mod trim;
 mod view;
 
 pub use calibration::Calibration;
-pub use compaction::{Attempt, AttemptOutcome, Compaction, Provenance, Reason};
+pub use compaction::{Attempt, AttemptOutcome, Compaction, Packed, Provenance, Reason};
 pub use entry::{Body, Entry, EntryId, Header};
 pub use link::{Linker, Repair};
 pub use live::Live;

@@ -12,8 +12,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use tersely_transcript::{Compaction, Entry, EntryId, Message, Origin, Pairs, ToolCall, tokens};
+use tersely_transcript::{Compaction, Entry, EntryId, Message, Origin, Packed, Pairs, ToolCall, tokens};
 
 use crate::carry::inherited_summary;
 use crate::secrets;
@@ -75,12 +74,12 @@ struct Failed {
 impl Record {
     pub fn resume(last: Option<&Compaction>) -> Self {
         let Some(last) = last else { return Self::default() };
-        let stored = last.provenance.as_ref().and_then(|made| Self::deserialize(&made.record).ok());
+        let stored = last.provenance.as_ref().and_then(|made| serde_json::from_str(made.record.json()).ok());
         stored.unwrap_or(Self { leading: Some(0), ..Self::default() })
     }
 
-    pub fn save(&self, leading: usize) -> Value {
-        serde_json::json!(Self { leading: Some(leading), ..self.clone() })
+    pub fn save(&self, leading: usize) -> Packed {
+        Packed::of(&serde_json::json!(Self { leading: Some(leading), ..self.clone() }))
     }
 
     /// Adds newly covered entries, then forgets what a record of `limit` tokens is least likely to show.
