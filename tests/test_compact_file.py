@@ -1,5 +1,6 @@
 """`tersely compact`."""
 
+import functools
 import importlib.util
 import json
 import re
@@ -112,7 +113,9 @@ def test_f07_an_interrupt_starts_no_fallback(tersely, chat, mock):
     release = threading.Event()
     mock.reply["s"] = lambda _: release.wait(60) and SUMMARY
     command = [BINARY, "compact", chat, "--budget", "6000"]
-    with subprocess.Popen(command, env=tersely.env, stdout=subprocess.PIPE) as process:
+    # A shell's background jobs ignore the signal, and pass that on.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, env=tersely.env, stdout=subprocess.PIPE, preexec_fn=heed) as process:
         mock.wait_for(lambda request: request.model == "s")
         process.send_signal(signal.SIGINT)
         assert process.stdout.read() == b"" and process.wait() != 0

@@ -29,10 +29,14 @@ bool exports_provider_summarize(tersely_plan_t *plan, tersely_summary_t *summary
         tersely_append(&line, tersely_view("\n"));
         fits = prepend(&summary->text, line, &room);
     }
-    if (fits && plan->previous_summary.is_some) {
-        tersely_string_t earlier = tersely_copy(plan->previous_summary.val);
-        tersely_append(&earlier, tersely_view("\n"));
-        prepend(&summary->text, earlier, &room);
+    tersely_string_t earlier = plan->previous_summary.is_some ? plan->previous_summary.val : (tersely_string_t){0};
+    for (size_t end = earlier.len; fits && end > 0;) {
+        size_t start = end;
+        while (start > 0 && earlier.ptr[start - 1] != '\n') start--;
+        tersely_string_t line = tersely_copy((tersely_string_t){earlier.ptr + start, end - start});
+        tersely_append(&line, tersely_view("\n"));
+        fits = prepend(&summary->text, line, &room);
+        end = start > 0 ? start - 1 : 0;
     }
     if (summary->text.len > 0) return true;
     *error = (tersely_error_t){TERSELY_ERROR_DECLINED, {tersely_copy(tersely_view("nothing that was said fits"))}};
