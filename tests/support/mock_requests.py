@@ -68,6 +68,7 @@ class Request:
 
     `system` joins the leading instructions, `messages` is what follows them, `tools` lists names,
     `tokens` is the mock's own count, and `refusal` is the `Refuse` that it got, if any.
+    `purpose` is summary, flush or plugin on a call that Tersely makes for itself, and None on any other.
     """
 
     def __init__(self, method, path, headers, raw, connection):
@@ -75,6 +76,7 @@ class Request:
         apis = (api for end, api in PATHS.items() if method == "POST" and path.partition("?")[0].endswith(end))
         self.api = next(apis, None)
         self.key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ") or None
+        self.purpose = headers.get("x-tersely-purpose")
         self.body, self.model, self.stream, self.max_output, self.refusal = {}, None, False, None, None
         self.system, self.leading, self.messages, self.tools, self.tokens = "", [], [], [], 0
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tersely_compaction::{Model, Prompt, recount};
+use tersely_models::Purpose;
 use tersely_store::Row;
 use tersely_transcript::{Live, fence};
 use tokio::task::JoinHandle;
@@ -76,7 +77,7 @@ impl Gateway {
             Some(name) => Some(setting.models.target(name).map_err(|error| error.to_string())?),
             None => setting.model.clone(),
         };
-        let model = SummaryModel::new(setting, target.into_iter().collect()).await.ok_or("there is no model")?;
+        let model = SummaryModel::new(setting, target.as_slice(), Purpose::Flush).await.ok_or("there is no model")?;
         let max_tokens = MAX_NOTES.min(model.window() / 8);
         let material = fence("conversation", &recount(&live.tail, model.window() / 8 * 5));
         let prompt = Prompt {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tersely_compaction::{Brief, DIGEST, Failure, Provider, STAGES, SessionInfo, Summary};
+use tersely_models::Purpose;
 use tersely_sandbox::{Bound, Effects, Event, Plugin, Scope};
 use tersely_transcript::{Attempt, AttemptOutcome, Body, Entry, EntryId, Live, Message, Origin, Role};
 
@@ -225,7 +226,7 @@ impl Gateway {
             return Ok(());
         }
         let (live, row) = (branch.live().await?, branch.row().await?);
-        let model = SummaryModel::new(setting, setting.summarisers.clone()).await;
+        let model = SummaryModel::new(setting, &setting.summarisers, Purpose::Plugin).await;
         let scopes = self.scopes(branch, setting, Live::clone(&live), live.leaf.clone(), model);
         let (session, mut changes) = (session_info(&branch.session.key, &row.session_id, setting), Changes::default());
         for event in events {

@@ -139,7 +139,7 @@ async fn attempt(
     };
 
     let call = provider.client()?.post(provider.address.versioned(api, api.path()));
-    let call = call.headers(own_headers(api)).headers(credentials.clone()).body(api.encode_request(request));
+    let call = call.headers(own_headers(target)).headers(credentials.clone()).body(api.encode_request(request));
     let sent = timeout(provider.timeout(), call.send()).await.map_err(timed_out)?;
     let mut response = sent.map_err(|error| provider.unreachable(error))?;
     if !response.status().is_success() {
@@ -166,11 +166,14 @@ async fn attempt(
     Ok(reply)
 }
 
-fn own_headers(api: Api) -> HeaderMap {
+fn own_headers(target: &Target) -> HeaderMap {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(USER_AGENT, HeaderValue::from_static(concat!("tersely/", env!("CARGO_PKG_VERSION"))));
-    if api == Api::AnthropicMessages {
+    if let Some(purpose) = target.purpose {
+        headers.insert("x-tersely-purpose", HeaderValue::from_static(purpose.name()));
+    }
+    if target.api() == Api::AnthropicMessages {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
     headers

@@ -23,7 +23,7 @@ pub use limits::{Limits, WindowSource};
 pub use provider::KEY_HEADERS;
 pub use reply::ReplyTap;
 pub use settings::{Auth, Mode, ModelSettings, ModelsSettings, ProviderSettings, Secret};
-pub use target::Target;
+pub use target::{Purpose, Target};
 
 use address::Address;
 use provider::Provider;

@@ -9,18 +9,37 @@ use tersely_formats::wire::Api;
 use crate::provider::{Provider, credential_headers};
 use crate::{ModelError, ModelSettings};
 
+/// Why Tersely calls a model for itself. A gateway on the way can bill or route by it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Summary,
+    Flush,
+    Plugin,
+}
+
+impl Purpose {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Summary => "summary",
+            Self::Flush => "flush",
+            Self::Plugin => "plugin",
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Target {
     pub(crate) provider: Arc<Provider>,
     name: Arc<str>,
     api: Api,
     caller_credentials: Option<HeaderMap>,
+    pub(crate) purpose: Option<Purpose>,
 }
 
 impl Target {
     pub(crate) fn new(provider: Arc<Provider>, id: &str) -> Self {
         let name = format!("{}/{id}", provider.id).into();
-        let target = Self { api: provider.api(), provider, name, caller_credentials: None };
+        let target = Self { api: provider.api(), provider, name, caller_credentials: None, purpose: None };
         Self { api: target.settings().and_then(|model| model.api).unwrap_or(target.api), ..target }
     }
 
@@ -48,6 +67,10 @@ impl Target {
 
     pub fn with_api(self, api: Api) -> Self {
         Self { api, ..self }
+    }
+
+    pub fn with_purpose(self, purpose: Purpose) -> Self {
+        Self { purpose: Some(purpose), ..self }
     }
 
     /// Calls with the key in a proxy client's headers, and with none of the configured credentials.

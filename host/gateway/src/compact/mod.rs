@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersely_compaction::{Cast, Draft, Hook, Plan, Provider, Request, SessionInfo, Skip};
+use tersely_models::Purpose;
 use tersely_transcript::{Attempt, Entry, EntryId, Live, Marker, Reason, Tree, tokens};
 
 pub(crate) use jobs::{Jobs, MAX_WAIT, Start};
@@ -169,10 +170,11 @@ impl Gateway {
         {
             plan.redo(redo);
         }
-        let model = SummaryModel::new(setting, setting.summarisers.clone()).await;
+        let model = SummaryModel::new(setting, &setting.summarisers, Purpose::Summary).await;
+        let plugins_model = SummaryModel::new(setting, &setting.summarisers, Purpose::Plugin).await;
         // A summary serves every branch through its anchor, so its author may read no further.
         let horizon = if branch.follows_leaf() { plan.live().leaf.clone() } else { Some(plan.anchor()) };
-        let scopes = self.scopes(branch, setting, Live::clone(plan.live()), horizon, model.clone());
+        let scopes = self.scopes(branch, setting, Live::clone(plan.live()), horizon, plugins_model);
 
         let hooks: Vec<_> =
             self.plugins.hooks().iter().filter(|_| run.after.is_none()).map(|hook| scopes.bind(hook)).collect();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tersely_compaction::{Completion, Failure, Model, ModelFailure, Prompt};
 use tersely_formats::wire::{ErrorClass, Request, ThinkingLevel};
-use tersely_models::{Models, Target};
+use tersely_models::{Models, Purpose, Target};
 use tersely_transcript::{Calibration, Message, Role, tokens};
 
 use crate::setting::{Setting, Spent};
@@ -27,11 +27,11 @@ pub(crate) struct SummaryModel {
 
 impl SummaryModel {
     /// None if there is no target.
-    pub async fn new(setting: &Setting, targets: Vec<Target>) -> Option<Arc<Self>> {
+    pub async fn new(setting: &Setting, targets: &[Target], purpose: Purpose) -> Option<Arc<Self>> {
         let limits = setting.models.limits(targets.first()?).await;
         Some(Arc::new(Self {
             models: setting.models.clone(),
-            targets,
+            targets: targets.iter().map(|target| target.clone().with_purpose(purpose)).collect(),
             window: limits.window.unwrap_or(CAUTIOUS_WINDOW),
             max_output: limits.max_output.unwrap_or(u32::MAX),
             thinking: setting.compaction.thinking_level.as_ref().and_then(|level| level.parse().ok()),
