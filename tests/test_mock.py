@@ -5,7 +5,7 @@ import threading
 import anthropic
 import openai
 import pytest
-from support.mock import ANTHROPIC, APIS, CHAT, Call, Mock, Reply
+from support.mock import ANTHROPIC, APIS, CHAT, RESPONSES, Call, Mock, Reply
 
 ASK = {"role": "user", "content": "hi"}
 
@@ -93,3 +93,38 @@ def test_a_client_that_leaves_is_noticed():
             assert not request.hung_up(timeout=0)
         assert request.hung_up()
         mock.reply["m"].hold.set()
+
+
+def test_a_thread_goes_on_only_with_the_results_that_it_awaits(model):
+    client = anthropic.Anthropic(base_url=model.url, api_key="k", max_retries=0).messages
+
+    def send(content, **thread):
+        messages = [{"role": "user", "content": content}]
+        return client.create(model="m", max_tokens=50, messages=messages, extra_body={"thread": thread})
+
+    reply = send("hi", type="create")
+    results = [{"type": "tool_result", "tool_use_id": b.id} for b in reply.content if b.type == "tool_use"]
+    for changed in ["The results, as text.", results[:1]]:
+        with pytest.raises(anthropic.BadRequestError, match="without `tool_result`"):
+            send(changed, type="continue", previous_message_id=reply.id)
+    assert send(results, type="continue", previous_message_id=reply.id).content[0].text == "ok"
+
+
+def test_a_compaction_item_is_refused_once_it_cannot_be_decrypted():
+    with Mock() as mock:
+        history = [ASK, {"type": "compaction", "id": "cmp_1", "encrypted_content": "QUJD"}, ASK]
+        exchange(mock, RESPONSES, history, stream=False)
+        mock.undecryptable.add("QUJD")
+        with pytest.raises(openai.BadRequestError) as refused:
+            exchange(mock, RESPONSES, history, stream=False)
+        assert refused.value.code == "invalid_encrypted_content"
+
+
+def test_as_azure_it_serves_the_sdks_azure_client_and_no_other():
+    with Mock() as mock:
+        mock.deployments = ["m"]
+        azure = openai.AzureOpenAI(azure_endpoint=mock.url, api_key="k", api_version="2024-10-21", max_retries=0)
+        assert azure.chat.completions.create(model="m", messages=[ASK]).choices[0].message.content == "ok"
+        assert azure.responses.create(model="m", input="hi").output_text == "ok"
+        with pytest.raises(openai.NotFoundError):
+            exchange(mock, CHAT, [ASK], stream=False)

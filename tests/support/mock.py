@@ -21,7 +21,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .mock_replies import Refuse, Reply, render, render_error
 from .mock_requests import ANTHROPIC, APIS, CHAT, RESPONSES, Call, InvalidRequest, Request, count_tokens
-from .mock_rules import check_shape, check_size
+from .mock_rules import check_compactions, check_effort, check_reasoning_returned, check_route, check_shape, check_size
 
 __all__ = ["ANTHROPIC", "APIS", "CHAT", "RESPONSES", "SUMMARY", "Call", "Mock", "Refuse", "Reply", "count_tokens"]
 
@@ -54,6 +54,13 @@ class Mock:
     key                     if set, any other key gets 401
     keep                    if set, `requests` holds only this many, for long runs
     pages[path]             JSON for any other path, such as "/props"; the rest get 404
+    required_headers        any request that lacks one of these, with its value, gets 400
+    efforts[model]          the only thinking levels that the model takes
+    deployments             if set, the mock is Azure's dated API, with deployments of these names
+    deepseek                models that want all their reasoning back, as any named `deepseek-…` does
+    undecryptable           the `encrypted_content` of compaction items that the provider can no longer read
+
+    A model with a slash in its id answers as OpenRouter does, and one named `claude-…` has its version's rules.
     """
 
     def __init__(
@@ -71,6 +78,8 @@ class Mock:
         self.window, self.windows, self.max_bytes, self.max_output = window, {}, max_bytes, max_output
         self.alternate, self.bind_signatures, self.usage = alternate, bind_signatures, usage
         self.key, self.keep, self.pages, self.late_overflow = key, keep, {}, False
+        self.required_headers, self.efforts, self.deployments = {}, {}, None
+        self.deepseek, self.undecryptable = set(), set()
         self.reply = {}  # model -> a Reply, a Refuse, a string, or a function from the request to one
         self.requests = []  # calls to a model, in order of arrival
         self.others = []  # requests to any other path
@@ -78,6 +87,7 @@ class Mock:
         self.overflows = 0
         self._scripts = defaultdict(deque)
         self._last_prefixes = {}
+        self._threads = {}
         self._numbers = itertools.count(1)
         self._changed = threading.Condition()
         self._server = _Server(self)
@@ -142,13 +152,26 @@ class Mock:
             request.read()
             if self.key and request.key != self.key:
                 return Refuse(401, f"Incorrect API key provided: {request.key}")
-            check_shape(request, self.alternate, self.bind_signatures)
+            check_shape(request, self.alternate, self.bind_signatures, self._threads)
         except InvalidRequest as problem:
             self.invalid.append(str(problem))
             return Refuse(400, str(problem))
+        is_deepseek = request.api == CHAT and (request.model in self.deepseek or request.model.startswith("deepseek-"))
+        if refusal := (
+            self._check_headers(request)
+            or (self.deployments and check_route(request, self.deployments))
+            or check_effort(request, self.efforts.get(request.model))
+            or (self.undecryptable and check_compactions(request, self.undecryptable))
+            or (is_deepseek and check_reasoning_returned(request))
+        ):
+            return refusal
         refusal = check_size(request, self.windows.get(request.model, self.window), self.max_bytes, self.max_output)
         self.overflows += refusal is not None
         return refusal
+
+    def _check_headers(self, request):
+        lacking = [name for name, value in self.required_headers.items() if request.headers.get(name) != value]
+        return Refuse(400, f"{lacking[0]}: header is required") if lacking else None
 
     def _cached_tokens(self, request):
         if self.usage != "cached":
@@ -185,6 +208,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, headers, raw, self.connection)
         if not request.api:
             mock.others.append(request)
+            if refusal := mock._check_headers(request):
+                return self.send_refusal(CHAT, refusal)
             page = mock.pages.get(self.path.partition("?")[0])
             return (
                 self.send_json(404, render_error(CHAT, 404, "Not found")) if page is None else self.send_json(200, page)
@@ -193,11 +218,11 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, Refuse) and mock.late_overflow and request.stream and "context window" in answer.message:
             answer = Reply(error=answer.message)
         if isinstance(answer, Refuse):
-            return self.send_json(
-                answer.status, render_error(request.api, answer.status, answer.message), answer.headers
-            )
+            return self.send_refusal(request.api, answer)
         usage = (0, 0, 0) if mock.usage == "zero" else (request.tokens, mock._cached_tokens(request), answer.tokens())
         whole, events = render(request, answer, usage, mock.bind_signatures)
+        if request.body.get("thread"):
+            mock._threads[whole["id"]] = [call.id for call in answer.calls]
         if request.stream:
             return self.send_stream(events, answer)
         if answer.error:
@@ -217,6 +242,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.start(status, {"content-type": "application/json", "content-length": len(body), **(headers or {})})
         self.wfile.write(body[: len(body) // 2] if cut else body)
         self.close_connection |= cut
+
+    def send_refusal(self, api, refusal):
+        self.send_json(
+            refusal.status, render_error(api, refusal.status, refusal.message, **refusal.fields), refusal.headers
+        )
 
     def send_stream(self, events, reply):
         self.start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **reply.headers})

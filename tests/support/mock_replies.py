@@ -21,7 +21,7 @@ class Reply:
     text: str | list[str] = ""  # a list gives the streamed pieces
     calls: list[Call] = field(default_factory=list)
     thinking: str | None = None  # signed, in the APIs that sign it
-    stop: str | None = None  # "length", or as the calls imply
+    stop: str | None = None  # "length", a provider's own word such as "refusal", or as the calls imply
     cut: bool = False  # the body ends with no end event
     error: str | None = None  # an error event after the content, with status 200
     bytewise: bool = False  # one byte a chunk, with CRLF and no space after `data:`
@@ -41,6 +41,7 @@ class Refuse:
     status: int
     message: str = "Refused."
     headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)  # more of the error, such as its `code` or Google's `details`
 
 
 def sign(request, thinking, at, bind):
@@ -49,11 +50,11 @@ def sign(request, thinking, at, bind):
     return hashlib.sha256(f"{request.api}\0{request.model}\0{prefix}\0{thinking}".encode()).hexdigest()
 
 
-def render_error(api, status, message):
+def render_error(api, status, message, **fields):
     kind = "api_error" if status >= 500 else "invalid_request_error"
     if api == ANTHROPIC:
         return {"type": "error", "error": {"type": ANTHROPIC_ERRORS.get(status, kind), "message": message}}
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+    return {"error": {"message": message, "type": kind, "param": None, "code": None, **fields}}
 
 
 def render(request, reply, usage, bind):
@@ -73,14 +74,21 @@ def _halves(text):
     return [half for half in (text[: len(text) // 2], text[len(text) // 2 :]) if half]
 
 
-def _chat(request, reply, _signature, prompt, cached, output):
+def _chat(request, reply, signature, prompt, cached, output):
     usage = {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
     usage["prompt_tokens_details"] = {"cached_tokens": cached}
     finish = reply.stop or ("tool_calls" if reply.calls else "stop")
     head = {"id": f"chatcmpl-{next(_numbers)}", "created": 0, "model": request.model}
     message = {"role": "assistant", "content": "".join(reply.pieces()) or None}
     deltas = [{"role": "assistant", "content": ""}]
-    if reply.thinking:
+    if reply.thinking and "/" in request.model:
+        # OpenRouter, whose ids name the maker: the text in pieces, and then one signature for all of it.
+        detail = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+        message["reasoning"] = reply.thinking
+        message["reasoning_details"] = [{**detail, "text": reply.thinking, "signature": signature}]
+        deltas += [{"reasoning": h, "reasoning_details": [{**detail, "text": h}]} for h in _halves(reply.thinking)]
+        deltas.append({"reasoning_details": [{**detail, "signature": signature}]})
+    elif reply.thinking:
         message["reasoning_content"] = reply.thinking
         deltas += [{"reasoning_content": half} for half in _halves(reply.thinking)]
     deltas += [{"content": piece} for piece in reply.pieces()]

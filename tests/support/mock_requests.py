@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import math
+import re
 import select
 import socket
 from dataclasses import dataclass, field
@@ -75,7 +76,8 @@ class Request:
         self.method, self.path, self.headers, self.raw, self._connection = method, path, headers, raw, connection
         apis = (api for end, api in PATHS.items() if method == "POST" and path.partition("?")[0].endswith(end))
         self.api = next(apis, None)
-        self.key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ") or None
+        bearer = headers.get("authorization", "").removeprefix("Bearer ")
+        self.key = headers.get("x-api-key") or headers.get("api-key") or bearer or None
         self.purpose = headers.get("x-tersely-purpose")
         self.body, self.model, self.stream, self.max_output, self.refusal = {}, None, False, None, None
         self.system, self.leading, self.messages, self.tools, self.tokens = "", [], [], [], 0
@@ -86,6 +88,23 @@ class Request:
     @property
     def last(self):
         return self.messages[-1]
+
+    @property
+    def effort(self):
+        """The thinking level that it names."""
+        holder = self.body.get("output_config") or self.body.get("reasoning") or {}
+        return self.body.get("reasoning_effort") or holder.get("effort")
+
+    @property
+    def claude_version(self):
+        """(major, minor), or () for any other model."""
+        found = re.search(r"claude-[a-z]+-(\d\d?)(?:[-.](\d))?(?!\d)", self.model)
+        return (int(found[1]), int(found[2] or 0)) if found else ()
+
+    @property
+    def deployment(self):
+        found = re.search(r"/deployments/([^/]+)/", self.path)
+        return found and found[1]
 
     @cached_property
     def text(self):
@@ -118,7 +137,7 @@ class Request:
             raise InvalidRequest(f"The body is not a valid request: {error!r}") from error
 
     def _read(self, body):
-        self.body, self.model, self.stream = body, body["model"], bool(body.get("stream"))
+        self.body, self.model, self.stream = body, self.deployment or body["model"], bool(body.get("stream"))
         self.max_output = body.get("max_completion_tokens") or body.get("max_output_tokens") or body.get("max_tokens")
         # Codex declares its tools among the input items.
         items = body["input"] if isinstance(body.get("input"), list) else []
@@ -172,6 +191,8 @@ def _chat(body):
             message.calls.append(_call(call["id"], inner["name"], inner.get("arguments", inner.get("input"))))
         if sent.get("reasoning_content"):
             message.thinking.append((sent["reasoning_content"], None))
+        signed = [detail for detail in sent.get("reasoning_details") or [] if detail["type"] == "reasoning.text"]
+        message.thinking += [(detail.get("text", ""), detail.get("signature", "")) for detail in signed]
         messages.append(_result(sent["tool_call_id"], message) if role == "tool" else message)
     return messages
 

@@ -17,6 +17,7 @@ UNASKED = {
     RESPONSES: "No tool call found for function call output with call_id {}.",
 }
 BAD_SIGNATURE = {
+    CHAT: "Provider returned error: Invalid `signature` in `thinking` block",
     ANTHROPIC: "Invalid `signature` in `thinking` block",
     RESPONSES: "The encrypted content for a reasoning item could not be verified.",
 }
@@ -30,6 +31,8 @@ ANTHROPIC_FIELDS = {
     "tool_result": {"tool_use_id", "content", "is_error", "status", "toolset_name"},
 }
 MAX_CACHE_MARKERS = 4
+CLAUDE_EFFORTS = ["low", "medium", "high", "xhigh", "max"]
+OPENAI_EFFORTS = ["none", "minimal", *CLAUDE_EFFORTS]
 
 
 def check_size(request, window, max_bytes, max_output):
@@ -44,7 +47,8 @@ def check_size(request, window, max_bytes, max_output):
         return Refuse(
             400, f"max_tokens is too large: {output}. This model supports at most {max_output} completion tokens."
         )
-    if prompt + output <= window:
+    # From 4.5 on, Claude takes any output limit, and stops at the window's end.
+    if prompt + (0 if is_anthropic and request.claude_version >= (4, 5) else output) <= window:
         return None
     if request.api == RESPONSES:
         return Refuse(
@@ -60,10 +64,60 @@ def check_size(request, window, max_bytes, max_output):
     return Refuse(400, f"This model's maximum context length is {window} tokens. However, {size}.")
 
 
-def check_shape(request, alternate, bind_signatures):
-    """Raises `InvalidRequest`."""
+def check_route(request, deployments):
+    """Azure's dated API has Chat Completions under a deployment, Responses beside them, and no `/v1`."""
+    path, _, query = request.path.partition("?")
+    routes = ["/openai/responses", *(f"/openai/deployments/{name}/chat/completions" for name in deployments)]
+    if path not in routes or "api-version=" not in query:
+        return Refuse(404, "Resource not found")
+    return None if "api-key" in request.headers else Refuse(401, "Access denied due to missing subscription key.")
+
+
+def check_effort(request, supported):
+    """`supported` is None for all that the API has. A client can learn of fewer only by asking."""
+    if supported is None:
+        supported = CLAUDE_EFFORTS if request.api == ANTHROPIC else OPENAI_EFFORTS
+        supported = [level for level in supported if (level, request.claude_version) != ("xhigh", (4, 6))]
+    if request.effort in (None, *supported):
+        return None
+    if not supported:
+        return Refuse(400, "Unsupported parameter: 'reasoning.effort' is not supported with this model.")
+    if request.api == ANTHROPIC:
+        listed = ", ".join(sorted(supported))
+        return Refuse(400, f"This model does not support effort level '{request.effort}'. Supported levels: {listed}.")
+    problem = f"Unsupported value: '{request.effort}' is not supported with the '{request.model}' model."
+    return Refuse(400, f"{problem} Supported values are: {', '.join(map(repr, supported))}.")
+
+
+def check_compactions(request, undecryptable):
+    for item in request.body.get("input", []):
+        if isinstance(item, dict) and item.get("type") == "compaction" and item["encrypted_content"] in undecryptable:
+            problem = f"The encrypted content for item {item.get('id')} could not be verified."
+            reason = "Reason: Encrypted content could not be decrypted or parsed."
+            return Refuse(400, f"{problem} {reason}", fields={"code": "invalid_encrypted_content"})
+    return None
+
+
+def check_reasoning_returned(request):
+    """With tools, DeepSeek wants the field on every earlier reply, if only empty."""
+    replies = [message for message in request.body["messages"] if message["role"] == "assistant"]
+    if request.tools and any("reasoning_content" not in reply for reply in replies):
+        return Refuse(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+    return None
+
+
+def check_shape(request, alternate, bind_signatures, threads):
+    """Raises `InvalidRequest`. `threads` has the ids of the calls in each reply that a thread may go on from."""
     # The rest of such a history is on the provider's side.
     if request.body.get("previous_response_id") or request.body.get("conversation"):
+        return
+    thread = request.body.get("thread") or {}
+    if thread.get("type") == "continue":
+        require(thread.get("previous_message_id"), "thread.continue.previous_message_id: Field required")
+        # A test may go on from a reply that it made up, whose calls are then taken on trust.
+        answered = [result.id for message in request.messages for result in message.results]
+        _check_pairs(request, threads.get(thread["previous_message_id"], answered))
+        _check_anthropic(request)
         return
     require(any(message.role == "user" for message in request.messages), "At least one user message is required.")
     for at, message in enumerate(request.messages):
@@ -71,8 +125,7 @@ def check_shape(request, alternate, bind_signatures):
         # Anthropic's and Responses' own blocks, such as a server tool's, are not in the view.
         require(not is_empty or (request.api != CHAT and message.role == "assistant"), f"messages.{at}: empty content")
     _check_pairs(request)
-    if request.api != CHAT:
-        _check_signatures(request, bind_signatures)
+    _check_signatures(request, bind_signatures)
     if request.api == ANTHROPIC:
         _check_anthropic(request)
     if request.api == RESPONSES:
@@ -81,8 +134,8 @@ def check_shape(request, alternate, bind_signatures):
         _check_alternation(request)
 
 
-def _check_pairs(request):
-    awaited, seen = set(), set()
+def _check_pairs(request, awaited=()):
+    awaited, seen = set(awaited), set()
     for message in request.messages:
         for result in message.results:
             require(result.id in awaited, UNASKED[request.api].format(result.id))
@@ -100,6 +153,8 @@ def _check_pairs(request):
 def _check_signatures(request, bind):
     for at, message in enumerate(request.messages):
         for text, signature in message.thinking:
+            if request.api == CHAT and signature is None:
+                continue
             require(signature == sign(request, text, at, bind), BAD_SIGNATURE[request.api])
 
 
@@ -132,7 +187,7 @@ def _check_anthropic(request):
     thinking = body.get("thinking") or {}
     if thinking.get("type") == "enabled":
         require(1024 <= thinking["budget_tokens"] < request.max_output, "thinking.budget_tokens is out of range")
-        asked = max(at for at, message in enumerate(request.messages) if message.role == "user")
+        asked = max((at for at, m in enumerate(request.messages) if m.role == "user"), default=len(request.messages))
         opening = request.messages[asked + 1 : asked + 2]
         require(not opening or opening[0].thinking, "Expected `thinking` or `redacted_thinking`, but found `tool_use`.")
 

@@ -5,6 +5,8 @@ use tersely_transcript::Calibration;
 use crate::CompactionSettings;
 
 const MAX_RESERVE: u32 = 20_000;
+/// Few replies are longer. In a window of 200,000 it puts the threshold at 165,000, about where agents put theirs.
+const LONG_REPLY: u32 = 16_000;
 
 /// How full a window may get, in the provider's tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +33,11 @@ impl Limits {
     /// The room set aside for the reply. A client that asks for the whole window can still say hello.
     pub fn output(window: u32, asked: Option<u32>) -> u32 {
         asked.unwrap_or((window / 8).min(MAX_RESERVE / 2)).min(window / 2)
+    }
+
+    /// The room set aside where the provider does not hold a request to its output limit, which is seldom used up.
+    pub fn likely_output(window: u32, asked: Option<u32>) -> u32 {
+        Self::output(window, asked).min(window / 8).min(LONG_REPLY)
     }
 
     /// For a caller that has already set aside the room for its reply.

@@ -118,6 +118,7 @@ pub struct Prompt {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Completion {
+    /// Without the model's reasoning.
     pub text: String,
     pub input_tokens: u32,
     pub output_tokens: u32,
@@ -140,6 +141,11 @@ pub trait Model: Send + Sync {
     fn window(&self) -> u32;
 
     fn max_output(&self) -> u32;
+
+    /// How much of a call's output limit it has been told that it may think for.
+    fn thinking_budget(&self) -> u32 {
+        0
+    }
 
     async fn complete(&self, prompt: Prompt) -> Result<Completion, ModelFailure>;
 }

@@ -77,7 +77,8 @@ impl Gateway {
             Some(name) => Some(setting.models.target(name).map_err(|error| error.to_string())?),
             None => setting.model.clone(),
         };
-        let model = SummaryModel::new(setting, target.as_slice(), Purpose::Flush).await.ok_or("there is no model")?;
+        let model = SummaryModel::new(branch, setting, target.as_slice(), Purpose::Flush).await;
+        let model = model.map_err(|error| error.to_string())?.ok_or("there is no model")?;
         let max_tokens = MAX_NOTES.min(model.window() / 8);
         let material = fence("conversation", &recount(&live.tail, model.window() / 8 * 5));
         let prompt = Prompt {

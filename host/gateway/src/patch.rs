@@ -45,7 +45,7 @@ pub struct SessionPatch {
 impl SessionPatch {
     fn apply(self, mut row: Row, now: i64) -> Result<Row> {
         if let Some(Some(level)) = self.thinking_level.as_ref().filter(|level| !is_thinking_level(level)) {
-            let hint = "use off, minimal, low, medium, high or xhigh";
+            let hint = "use off, none, minimal, low, medium, high, xhigh or max";
             return Err(GatewayError::invalid(format!("{level:?} is not a thinking level"), hint));
         }
         for (given, field) in [

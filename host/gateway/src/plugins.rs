@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use tersely_formats::harness;
 use tersely_compaction::{Brief, DIGEST, Failure, Provider, STAGES, SessionInfo, Summary};
 use tersely_models::Purpose;
 use tersely_sandbox::{Bound, Effects, Event, Plugin, Scope};
@@ -202,7 +203,7 @@ impl Gateway {
             return Ok(());
         }
         let is = |entry: &Entry, test: fn(&Message) -> bool| entry.message().is_some_and(|message| test(message));
-        let is_prompt = |entry: &Arc<Entry>| is(entry, |message| message.origin() == Origin::Person);
+        let is_prompt = |entry: &Arc<Entry>| is(entry, |message| harness::origin(message) == Origin::Person);
         let is_answer = |entry: &Arc<Entry>| is(entry, |m| m.role == Role::Assistant && m.calls().next().is_none());
         let answer = added.iter().rposition(is_answer);
 
@@ -226,7 +227,7 @@ impl Gateway {
             return Ok(());
         }
         let (live, row) = (branch.live().await?, branch.row().await?);
-        let model = SummaryModel::new(setting, &setting.summarisers, Purpose::Plugin).await;
+        let model = SummaryModel::new(branch, setting, &setting.summarisers, Purpose::Plugin).await?;
         let scopes = self.scopes(branch, setting, Live::clone(&live), live.leaf.clone(), model);
         let (session, mut changes) = (session_info(&branch.session.key, &row.session_id, setting), Changes::default());
         for event in events {

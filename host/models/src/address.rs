@@ -1,11 +1,20 @@
 //! Turns a provider's `baseUrl` and a path into a URL that is always under it.
 //!
-//! People write the base with or without `/v1`, and clients ask with or without it.
+//! People write the base with or without `/v1`, and clients ask with or without it. Azure's dated API has
+//! its version in the query instead, and a deployment in the path.
 
 use std::net::IpAddr;
 
 use reqwest::Url;
 use tersely_formats::wire::Api;
+
+pub const API_VERSION: &str = "api-version";
+pub const DEPLOYMENTS: &str = "/deployments/";
+
+/// Whether the URL names a version of Azure's API.
+pub fn has_api_version(url: &Url) -> bool {
+    url.query_pairs().any(|(name, _)| name == API_VERSION)
+}
 
 #[derive(Debug)]
 pub struct Address {
@@ -16,8 +25,11 @@ impl Address {
     pub fn parse(base_url: &str) -> Result<Self, &'static str> {
         let base = Url::parse(base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.ok_or("must be a URL that starts with http:// or https://")?;
-        if !base.username().is_empty() || base.password().is_some() || base.query().is_some() {
-            return Err("must hold no password or query; credentials go in `apiKey` or `headers`");
+        let has_other_query = base.query_pairs().any(|(name, _)| name != API_VERSION);
+        if !base.username().is_empty() || base.password().is_some() || has_other_query {
+            return Err(
+                "must hold no password, and no query but `api-version`; credentials go in `apiKey` or `headers`",
+            );
         }
         Ok(Self { base })
     }
@@ -45,11 +57,27 @@ impl Address {
         spelt(self) == spelt(other)
     }
 
+    /// Where a model is called.
+    pub fn endpoint(&self, api: Api, model: &str) -> Url {
+        // Azure's dated API has Chat Completions under a deployment, and Responses beside the deployments.
+        let (root, deployment) = self.prefix().split_once(DEPLOYMENTS).unwrap_or((self.prefix(), model));
+        let is_dated_azure = has_api_version(&self.base) && (root.is_empty() || root.ends_with("/openai"));
+        let root = if root.is_empty() { "/openai" } else { root };
+        match api {
+            Api::OpenAiCompletions if is_dated_azure => {
+                self.at(&format!("{root}{DEPLOYMENTS}{deployment}"), api.path())
+            }
+            Api::OpenAiResponses if is_dated_azure => self.at(root, api.path()),
+            _ => self.versioned(api, api.path()),
+        }
+    }
+
     /// The URL of a path of the API, such as `/models`, under the API's version.
     pub fn versioned(&self, api: Api, path: &str) -> Url {
         let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
         // Anthropic's clients add the version to any base. OpenAI's expect it there, as in `/v1beta/openai`.
-        if api != Api::AnthropicMessages && self.prefix().split('/').any(is_version) {
+        let is_versioned = self.prefix().split('/').any(is_version) || has_api_version(&self.base);
+        if api != Api::AnthropicMessages && is_versioned {
             self.at(self.prefix(), path)
         } else {
             self.beside_api(&format!("/v1{path}"))
@@ -75,10 +103,13 @@ impl Address {
         let mut url = match (under("/v1"), under(self.prefix())) {
             (Some(rest), _) => self.versioned(Api::of_path(&path).unwrap_or(api), rest),
             (_, Some(rest)) => self.at(self.prefix(), rest),
-            _ if lacks_version => self.at(self.prefix(), &path),
+            _ if lacks_version || path.starts_with(DEPLOYMENTS) => self.at(self.prefix(), &path),
             _ => self.beside_api(&path),
         };
         url.set_query(query);
+        if has_api_version(&self.base) && !has_api_version(&url) {
+            url.query_pairs_mut().extend_pairs(self.base.query_pairs());
+        }
         Some(url)
     }
 

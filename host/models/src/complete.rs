@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER, USER_AGENT};
+use http::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use jiff::Timestamp;
 use reqwest::Response;
-use tersely_formats::wire::{Api, Delta, ErrorClass, Refusal, ReplyError, Request, classify};
+use tersely_formats::wire::{Delta, ErrorClass, Refusal, ReplyError, Request, classify};
 use tersely_transcript::{Block, Message, Trim};
 use tokio::time::timeout;
 
@@ -15,6 +15,8 @@ use crate::reply::{ReplyReader, read_up_to};
 use crate::{ModelError, Models, Target};
 
 const MAX_RETRIES: u32 = 3;
+/// How often a refused request is respelt in the model's dialect.
+const MAX_CORRECTIONS: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// A provider that asks for a longer wait fails at once, so that a fallback model can answer.
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -27,11 +29,13 @@ const MIN_KEY_LENGTH: usize = 6;
 struct Failure {
     error: ModelError,
     retry_after: Option<Duration>,
+    /// The provider's own word on whether to try again.
+    should_retry: Option<bool>,
 }
 
 impl From<ModelError> for Failure {
     fn from(error: ModelError) -> Self {
-        Self { error, retry_after: None }
+        Self { error, retry_after: None, should_retry: None }
     }
 }
 
@@ -46,15 +50,21 @@ impl Models {
     ) -> Result<Message, ModelError> {
         let experience = target.provider.experience(target.id());
         fit(&mut request, target, &experience.facts.lock());
-        let (mut retries, mut lowered, mut renamed) = (0, false, false);
+        let mut dialect = experience.dialect.lock().clone();
+        let (mut retries, mut corrections, mut lowered) = (0, 0, false);
         loop {
+            dialect.apply(&mut request, target);
             let mut delivered = false;
             let mut deliver = |delta| {
                 delivered = true;
                 on_delta(delta);
             };
-            let Failure { error, retry_after } = match attempt(target, &request, &mut deliver).await {
+            let Failure { error, retry_after, should_retry } = match attempt(target, &request, &mut deliver).await {
                 Ok(reply) => {
+                    // Only an answer shows that the refusals were understood.
+                    if corrections > 0 {
+                        *experience.dialect.lock() = dialect;
+                    }
                     return Ok(Message { provider: Some(request.provider), model: Some(request.model), ..reply });
                 }
                 Err(failure) if delivered => return Err(failure.error),
@@ -71,14 +81,16 @@ impl Models {
                         experience.facts.lock().output_cap = cap;
                     }
                 }
-                Some(refusal) if !renamed && wants_other_name(refusal, target, &request) => {
-                    (request.max_completion_tokens, renamed) = (!request.max_completion_tokens, true);
-                    experience.facts.lock().max_completion_tokens = Some(request.max_completion_tokens);
+                Some(refusal) if corrections < MAX_CORRECTIONS && dialect.correct(refusal, &request, target) => {
+                    corrections += 1;
                 }
                 _ => {
                     let backoff = (FIRST_BACKOFF * 2_u32.pow(retries)).mul_f64(1.0 - fastrand::f64() / 4.0);
-                    let wait = retry_after.unwrap_or(backoff);
-                    if retries == MAX_RETRIES || wait > MAX_WAIT || !is_transient(&error) {
+                    let wait = retry_after.or_else(|| error.refusal()?.retry_after).unwrap_or(backoff);
+                    if retries == MAX_RETRIES
+                        || wait > MAX_WAIT
+                        || !should_retry.unwrap_or_else(|| is_transient(&error))
+                    {
                         return Err(error);
                     }
                     retries += 1;
@@ -94,20 +106,12 @@ impl Models {
 fn fit(request: &mut Request, target: &Target, facts: &Facts) {
     (request.provider, request.model) = (target.provider().to_owned(), target.id().to_owned());
     request.max_tokens = request.max_tokens.map(|asked| asked.min(max_output(target, facts).unwrap_or(asked)));
-    request.max_completion_tokens =
-        facts.max_completion_tokens.unwrap_or(target.provider.address.host() == "api.openai.com");
     let Some(model) = target.settings() else { return };
-    request.thinking = request.thinking.filter(|_| model.reasoning != Some(false));
     if model.input.as_ref().is_some_and(|input| !input.iter().any(|kind| kind == "image")) {
         for message in request.messages.iter_mut().filter(|message| message.content.iter().any(Block::is_media)) {
             Trim::DropMedia.apply(Arc::make_mut(message), "");
         }
     }
-}
-
-fn wants_other_name(refusal: &Refusal, target: &Target, request: &Request) -> bool {
-    let was_sent = target.api() == Api::OpenAiCompletions && request.max_tokens.is_some();
-    was_sent && refusal.class == ErrorClass::Other && refusal.message.contains("max_completion_tokens")
 }
 
 fn is_transient(error: &ModelError) -> bool {
@@ -138,14 +142,16 @@ async fn attempt(
         ReplyError::Malformed(cause) => ModelError::BadReply { model: model(), cause },
     };
 
-    let call = provider.client()?.post(provider.address.versioned(api, api.path()));
-    let call = call.headers(own_headers(target)).headers(credentials.clone()).body(api.encode_request(request));
+    let call = provider.client()?.post(target.url()).headers(target.headers()?);
+    let call = call.header(CONTENT_TYPE, "application/json").body(api.encode_request(request));
     let sent = timeout(provider.timeout(), call.send()).await.map_err(timed_out)?;
     let mut response = sent.map_err(|error| provider.unreachable(error))?;
     if !response.status().is_success() {
         let (status, retry_after) = (Some(response.status().as_u16()), retry_after(&response));
+        let should_retry = header(&response, "x-should-retry").and_then(|word| word.parse().ok());
         let body = timeout(provider.timeout(), read_up_to(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-        return Err(Failure { error: refused(classify(status, &String::from_utf8_lossy(&body)), status), retry_after });
+        let error = refused(classify(status, &String::from_utf8_lossy(&body)), status);
+        return Err(Failure { error, retry_after, should_retry });
     }
 
     let mut reader = ReplyReader::new(api, header(&response, CONTENT_TYPE.as_str()).unwrap_or_default());
@@ -164,19 +170,6 @@ async fn attempt(
         on_delta(Delta::Text(reply.text().into_owned()));
     }
     Ok(reply)
-}
-
-fn own_headers(target: &Target) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(USER_AGENT, HeaderValue::from_static(concat!("tersely/", env!("CARGO_PKG_VERSION"))));
-    if let Some(purpose) = target.purpose {
-        headers.insert("x-tersely-purpose", HeaderValue::from_static(purpose.name()));
-    }
-    if target.api() == Api::AnthropicMessages {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-    }
-    headers
 }
 
 fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {

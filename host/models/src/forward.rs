@@ -44,7 +44,7 @@ impl Models {
         remove(&mut headers, |name| NOT_FORWARDED.contains(&name) || name.starts_with(OWN_PREFIX));
         if use_configured_key {
             remove(&mut headers, |name| credential_headers().any(|own| own == name));
-            let mut configured = provider.credentials(Api::of_path(url.path()).unwrap_or(provider.api()))?;
+            let mut configured = provider.credentials(Api::of_path(url.path()).unwrap_or(provider.api()), &url)?;
             // A list of features: the client's add to the configured ones.
             if let Some(betas) = configured.remove("anthropic-beta") {
                 headers.append("anthropic-beta", betas);

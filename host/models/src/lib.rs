@@ -5,13 +5,16 @@
 //! output holds a key.
 
 mod address;
+mod catalogue;
 mod complete;
+mod dialect;
 mod error;
 mod forward;
 mod limits;
 mod probe;
 mod provider;
 mod reply;
+mod route;
 mod settings;
 mod target;
 
@@ -19,9 +22,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use error::ModelError;
-pub use limits::{Limits, WindowSource};
+pub use limits::{Limits, OutputRoom, WindowSource};
 pub use provider::KEY_HEADERS;
 pub use reply::ReplyTap;
+pub use route::Route;
 pub use settings::{Auth, Mode, ModelSettings, ModelsSettings, ProviderSettings, Secret};
 pub use target::{Purpose, Target};
 

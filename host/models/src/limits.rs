@@ -1,28 +1,41 @@
 //! Finds a model's window: from the settings, the running server, its errors, or the catalogue.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tersely_formats::wire::{Api, claude_version};
 use tokio::sync::OnceCell;
 
-use crate::{Models, Target, probe};
+use crate::dialect::Dialect;
+use crate::probe::{self, Served};
+use crate::{Models, Target, catalogue};
 
 /// A server can be restarted with another window, and Ollama tells its own only once the model is loaded.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
 
-/// By host, so that a local model named like a hosted one is not taken for it.
-static CATALOGUE: LazyLock<HashMap<&str, HashMap<&str, Listing>>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../data/catalogue.json")).expect("the catalogue is valid"));
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Limits {
+    /// Within the model's `contextTokens`.
     pub window: Option<u32>,
     pub source: WindowSource,
+    /// What the provider allows, whatever `contextTokens` says.
+    pub whole_window: Option<u32>,
+    pub output_room: OutputRoom,
     pub max_output: Option<u32>,
+}
+
+/// How a request's output limit counts against the window.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum OutputRoom {
+    /// The request is refused unless its input and its output limit fit together.
+    #[default]
+    Reserved,
+    /// Only the input must fit, and the reply ends where the window does: Claude, from 4.5 on.
+    Remaining,
+    /// The window is a limit on the input, and the output has room of its own.
+    Separate,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,28 +49,20 @@ pub enum WindowSource {
     Unknown,
 }
 
-/// What a server or the catalogue says of a model.
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Listing {
-    pub window: u32,
-    pub max_output: Option<u32>,
-}
-
 /// What talking to one model has shown.
 #[derive(Debug, Default)]
 pub struct Experience {
     first_probe: OnceCell<()>,
     pub facts: Mutex<Facts>,
+    pub dialect: Mutex<Dialect>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Facts {
-    served: Option<Listing>,
+    served: Option<Served>,
     probed_at: Option<Instant>,
     learned_window: Option<u32>,
     pub output_cap: Option<u32>,
-    pub max_completion_tokens: Option<bool>,
 }
 
 impl Models {
@@ -65,7 +70,7 @@ impl Models {
     pub async fn limits(&self, target: &Target) -> Limits {
         let configured = target.settings().and_then(|model| model.context_window);
         let experience = target.provider.experience(target.id());
-        if configured.is_none() && !CATALOGUE.contains_key(target.provider.address.host()) {
+        if configured.is_none() && probe::can_tell(target) {
             experience.first_probe.get_or_init(|| ask_server(target.clone(), experience.clone())).await;
             let mut facts = experience.facts.lock();
             if facts.probed_at.is_none_or(|at| at.elapsed() > ASK_AGAIN_AFTER) {
@@ -77,12 +82,22 @@ impl Models {
         let sourced = |window: Option<u32>, source| window.map(|window| (window, source));
         let stated = sourced(configured, WindowSource::Config)
             .or(sourced(facts.served.map(|served| served.window), WindowSource::Server));
-        let found = lower(stated, sourced(facts.learned_window, WindowSource::Learned))
-            .or(sourced(catalogued(target).map(|listing| listing.window), WindowSource::Catalogue));
-        let found =
-            lower(found, sourced(target.settings().and_then(|model| model.context_tokens), WindowSource::Config));
-        let (window, source) = found.unzip();
-        Limits { window, source: source.unwrap_or_default(), max_output: max_output(target, &facts) }
+        let listing = catalogue::listing(target);
+        let whole = lower(stated, sourced(facts.learned_window, WindowSource::Learned))
+            .or(sourced(listing.map(|listing| listing.window), WindowSource::Catalogue));
+        let cap = sourced(target.settings().and_then(|model| model.context_tokens), WindowSource::Config);
+        let (window, source) = lower(whole, cap).unzip();
+        let whole_window = whole.map(|(window, _)| window);
+        // A larger figure than the catalogue's limit on the input counts the output too.
+        let output_room = if listing.is_some_and(|listing| listing.input_only && whole_window <= Some(listing.window)) {
+            OutputRoom::Separate
+        } else if target.api() == Api::AnthropicMessages && claude_version(target.id()) >= Some((4, 5)) {
+            OutputRoom::Remaining
+        } else {
+            OutputRoom::Reserved
+        };
+        let max_output = max_output(target, &facts);
+        Limits { window, source: source.unwrap_or_default(), whole_window, output_room, max_output }
     }
 
     /// Records the limit that an overflow error stated. It lowers even a configured window.
@@ -95,23 +110,18 @@ impl Models {
 
 pub fn max_output(target: &Target, facts: &Facts) -> Option<u32> {
     let configured = target.settings().and_then(|model| model.max_tokens).or(target.provider.settings.max_tokens);
-    let stated = configured.or_else(|| facts.served.or_else(|| catalogued(target))?.max_output);
+    let stated = configured.or_else(|| facts.served?.max_output);
+    let stated = stated.or_else(|| Some(catalogue::listing(target)?.max_output));
     stated.into_iter().chain(facts.output_cap).min()
 }
 
 async fn ask_server(target: Target, experience: Arc<Experience>) {
-    let served = probe::listing(&target).await;
+    let served = probe::ask(&target).await;
     let mut facts = experience.facts.lock();
     if served.zip(facts.served).is_some_and(|(now, before)| now.window != before.window) {
         facts.learned_window = None;
     }
     (facts.served, facts.probed_at) = (served.or(facts.served), Some(Instant::now()));
-}
-
-/// The entry for this id, or for the id without its date.
-fn catalogued(target: &Target) -> Option<Listing> {
-    let (models, id) = (CATALOGUE.get(target.provider.address.host())?, target.id());
-    models.get(id).or_else(|| models.get(id.rsplit_once("-20")?.0)).copied()
 }
 
 fn lower(a: Option<(u32, WindowSource)>, b: Option<(u32, WindowSource)>) -> Option<(u32, WindowSource)> {

@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
-use reqwest::Client;
+use reqwest::{Client, Url};
 use tersely_formats::wire::Api;
 
-use crate::address::Address;
+use crate::address::{Address, has_api_version};
 use crate::limits::Experience;
 use crate::{Auth, ModelError, ProviderSettings};
 
 pub const X_API_KEY: &str = "x-api-key";
+const AZURE_KEY: &str = "api-key";
 /// The headers in which clients send a key.
-pub const KEY_HEADERS: [&str; 4] = ["authorization", X_API_KEY, "api-key", "x-goog-api-key"];
+pub const KEY_HEADERS: [&str; 4] = ["authorization", X_API_KEY, AZURE_KEY, "x-goog-api-key"];
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A local server can take minutes to read a long prompt.
@@ -96,8 +97,12 @@ impl Provider {
         Duration::from_secs(self.settings.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS))
     }
 
-    /// The configured key and headers, as `api` takes them.
-    pub fn credentials(&self, api: Api) -> Result<HeaderMap, ModelError> {
+    pub fn has_credentials(&self) -> bool {
+        self.credentials.is_ok()
+    }
+
+    /// The configured key and headers, as `api` takes them at `url`.
+    pub fn credentials(&self, api: Api, url: &Url) -> Result<HeaderMap, ModelError> {
         let missing =
             |variable: &String| ModelError::MissingKey { provider: self.id.clone(), variable: variable.clone() };
         let credentials = self.credentials.as_ref().map_err(missing)?;
@@ -105,6 +110,7 @@ impl Provider {
         let mut headers = HeaderMap::new();
         match &credentials.key {
             Some((bare, _)) if api == Api::AnthropicMessages && !is_token => headers.insert(X_API_KEY, bare.clone()),
+            Some((bare, _)) if has_api_version(url) && !is_token => headers.insert(AZURE_KEY, bare.clone()),
             Some((_, bearer)) => headers.insert(AUTHORIZATION, bearer.clone()),
             None => None,
         };

@@ -8,9 +8,11 @@ use serde_json::Value;
 use tersely_formats::wire::Api;
 
 /// Id, address, API, and the variable that holds the key.
-const PREDEFINED: [(&str, &str, Api, Option<&str>); 3] = [
-    ("openai", "https://api.openai.com/v1", Api::OpenAiCompletions, Some("OPENAI_API_KEY")),
+const PREDEFINED: [(&str, &str, Api, Option<&str>); 4] = [
+    ("openai", "https://api.openai.com/v1", Api::OpenAiResponses, Some("OPENAI_API_KEY")),
     ("anthropic", "https://api.anthropic.com", Api::AnthropicMessages, Some("ANTHROPIC_API_KEY")),
+    // Where Codex sends a ChatGPT plan's token.
+    ("chatgpt", "https://chatgpt.com/backend-api/codex", Api::OpenAiResponses, None),
     ("ollama", "http://127.0.0.1:11434/v1", Api::OpenAiCompletions, None),
 ];
 

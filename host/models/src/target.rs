@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::header::{HeaderMap, HeaderValue, USER_AGENT};
+use reqwest::Url;
 use tersely_formats::wire::Api;
 
-use crate::provider::{Provider, credential_headers};
-use crate::{ModelError, ModelSettings};
+use crate::provider::{KEY_HEADERS, Provider, credential_headers};
+use crate::{ModelError, ModelSettings, Route};
 
 /// Why Tersely calls a model for itself. A gateway on the way can bill or route by it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    pub(crate) fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
             Self::Summary => "summary",
             Self::Flush => "flush",
@@ -33,13 +34,21 @@ pub struct Target {
     name: Arc<str>,
     api: Api,
     caller_credentials: Option<HeaderMap>,
-    pub(crate) purpose: Option<Purpose>,
+    route: Route,
+    purpose: Option<Purpose>,
 }
 
 impl Target {
     pub(crate) fn new(provider: Arc<Provider>, id: &str) -> Self {
         let name = format!("{}/{id}", provider.id).into();
-        let target = Self { api: provider.api(), provider, name, caller_credentials: None, purpose: None };
+        let target = Self {
+            api: provider.api(),
+            provider,
+            name,
+            caller_credentials: None,
+            route: Route::default(),
+            purpose: None,
+        };
         Self { api: target.settings().and_then(|model| model.api).unwrap_or(target.api), ..target }
     }
 
@@ -62,11 +71,23 @@ impl Target {
 
     /// Whether nothing that a call needs is missing. A server with no key configured needs none.
     pub fn has_credentials(&self) -> bool {
-        self.credentials().is_ok()
+        self.caller_credentials.is_some() || self.provider.has_credentials()
     }
 
     pub fn with_api(self, api: Api) -> Self {
         Self { api, ..self }
+    }
+
+    pub fn with_route(self, route: Route) -> Self {
+        Self { route, ..self }
+    }
+
+    /// Goes the way that another model of the same provider is reached.
+    pub fn with_route_of(self, other: &Self) -> Self {
+        // A path serves one API.
+        let api = if other.route.path_and_query.is_some() { other.api } else { self.api };
+        let route = if self.id() == other.id() { other.route.clone() } else { other.route.to_model(self.id()) };
+        Self { api, route, ..self }
     }
 
     pub fn with_purpose(self, purpose: Purpose) -> Self {
@@ -86,7 +107,31 @@ impl Target {
     }
 
     pub(crate) fn credentials(&self) -> Result<HeaderMap, ModelError> {
-        self.caller_credentials.clone().map_or_else(|| self.provider.credentials(self.api), Ok)
+        self.caller_credentials.clone().map_or_else(|| self.provider.credentials(self.api, &self.url()), Ok)
+    }
+
+    pub(crate) fn has_key(&self) -> bool {
+        self.credentials().is_ok_and(|headers| KEY_HEADERS.iter().any(|name| headers.contains_key(*name)))
+    }
+
+    pub(crate) fn url(&self) -> Url {
+        let address = &self.provider.address;
+        let routed = self.route.path_and_query.as_ref().and_then(|path| address.resolve(self.api, path));
+        routed.unwrap_or_else(|| address.endpoint(self.api, self.id()))
+    }
+
+    /// Those of every request that Tersely itself makes about this model.
+    pub(crate) fn headers(&self) -> Result<HeaderMap, ModelError> {
+        let mut headers = self.route.headers.clone();
+        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("tersely/", env!("CARGO_PKG_VERSION"))));
+        if let Some(purpose) = self.purpose {
+            headers.insert("x-tersely-purpose", HeaderValue::from_static(purpose.name()));
+        }
+        if self.api == Api::AnthropicMessages {
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        headers.extend(self.credentials()?);
+        Ok(headers)
     }
 
     pub(crate) fn settings(&self) -> Option<&ModelSettings> {

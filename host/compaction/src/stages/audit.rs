@@ -4,14 +4,6 @@
 
 use tersely_transcript::tokens;
 
-/// Local servers often leave a model's reasoning in its text.
-pub(super) fn without_thinking(text: &str) -> &str {
-    match text.trim().strip_prefix("<think>") {
-        Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer.trim()),
-        None => text.trim(),
-    }
-}
-
 /// Shortens the longest sections until the text is within `budget`. Every heading stays.
 pub(super) fn cap(text: &str, budget: u32) -> String {
     if tokens::of_text(text) <= budget {

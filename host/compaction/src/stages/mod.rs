@@ -33,6 +33,9 @@ const MAX_RETRIES: u32 = 3;
 const MAX_SHRINKS: usize = 4;
 /// Thinking counts against the output limit, so the limit is well above the text's budget.
 const THINKING_ROOM: u32 = 4000;
+/// An output limit that thinking used up is multiplied by this, up to the ceiling.
+const OUTPUT_GROWTH: u32 = 4;
+const OUTPUT_CEILING: u32 = 64_000;
 const MIN_CHUNK: u32 = 300;
 
 pub(crate) struct Stages<'a> {
@@ -45,8 +48,22 @@ pub(crate) struct Stages<'a> {
 /// The sizes of one run's calls.
 #[derive(Clone, Copy)]
 struct Sizes {
+    window: u32,
     chunk: u32,
     max_output: u32,
+}
+
+/// Why a run gave no summary.
+enum Setback {
+    Model(ModelFailure),
+    /// Thinking needs this output limit, and the chunks must be smaller to leave room for it.
+    NeedsOutput(u32),
+}
+
+impl From<ModelFailure> for Setback {
+    fn from(failure: ModelFailure) -> Self {
+        Self::Model(failure)
+    }
 }
 
 impl<'a> Stages<'a> {
@@ -61,9 +78,9 @@ impl<'a> Stages<'a> {
         }
     }
 
-    async fn run(&self, brief: &Brief, window: u32) -> Result<String, ModelFailure> {
+    async fn run(&self, brief: &Brief, window: u32, least_output: u32) -> Result<String, Setback> {
         let guidance = guidance(brief);
-        let sizes = self.sizes(brief, &guidance, window).map_err(ModelFailure::Other)?;
+        let sizes = self.sizes(brief, &guidance, window, least_output).map_err(ModelFailure::Other)?;
         let mut chunks = material::pack(material::of(brief), sizes.chunk);
         while chunks.len() > 1 {
             // Notes on three chunks fit one, so each stage has fewer than the last.
@@ -72,7 +89,7 @@ impl<'a> Stages<'a> {
             let note = async |(at, chunk): (usize, String)| {
                 let task = PART.replace("{part}", &(at + 1).to_string()).replace("{parts}", &parts.to_string());
                 let notes = self.write(&chunk, &(task + guidance), budget, sizes, false).await?;
-                Ok(format!("[Notes on part {} of {parts}]\n{notes}", at + 1))
+                Ok::<_, Setback>(format!("[Notes on part {} of {parts}]\n{notes}", at + 1))
             };
             let calls: Vec<_> = chunks.into_iter().enumerate().map(note).collect();
             let notes: Vec<String> = stream::iter(calls).buffered(PARALLEL_CALLS).try_collect().await?;
@@ -82,17 +99,22 @@ impl<'a> Stages<'a> {
         self.write(&chunks.concat(), &task, brief.token_budget, sizes, self.audited).await
     }
 
-    fn sizes(&self, brief: &Brief, guidance: &str, window: u32) -> Result<Sizes, Failure> {
-        let max_output = (brief.token_budget + THINKING_ROOM).min(window / 4).min(self.model.max_output());
+    fn sizes(&self, brief: &Brief, guidance: &str, window: u32, least_output: u32) -> Result<Sizes, Failure> {
+        let wanted = brief.token_budget + self.model.thinking_budget().max(THINKING_ROOM);
+        let max_output = wanted.min(window / 4).max(least_output).min(self.output_ceiling(window));
         let words: u32 = [SYSTEM, PART, RETRY, RETRY, self.headings, guidance].into_iter().map(tokens::of_text).sum();
-        let chunk = (window - window / 12).saturating_sub(max_output + words);
+        let chunk = usable(window).saturating_sub(max_output + words);
         if chunk < MIN_CHUNK {
             return Err(Failure::new(format!(
                 "the summary model's window of {window} tokens leaves no room for the history"
             ))
             .with_hint("set `agents.defaults.compaction.model` to a larger model, or shorten the instructions"));
         }
-        Ok(Sizes { chunk, max_output })
+        Ok(Sizes { window, chunk, max_output })
+    }
+
+    fn output_ceiling(&self, window: u32) -> u32 {
+        (window / 2).min(self.model.max_output()).min(OUTPUT_CEILING)
     }
 
     /// One piece of writing within `budget`, asked for again while it has a fault.
@@ -103,15 +125,26 @@ impl<'a> Stages<'a> {
         budget: u32,
         sizes: Sizes,
         audited: bool,
-    ) -> Result<String, ModelFailure> {
+    ) -> Result<String, Setback> {
+        let mut max_tokens = sizes.max_output;
         let mut words = budget.min(sizes.max_output) * 2 / 5;
         let (mut complaint, mut retries) = (String::new(), self.retries);
         loop {
             let task = task.replacen("{words}", &words.to_string(), 1);
             let user = format!("{}\n\n{task}{complaint}", fence("conversation", material));
-            let completion =
-                self.model.complete(Prompt { system: SYSTEM.into(), user, max_tokens: sizes.max_output }).await?;
-            let text = audit::cap(audit::without_thinking(&completion.text), budget);
+            let room = usable(sizes.window).saturating_sub(tokens::of_text(SYSTEM) + tokens::of_text(&user));
+            let completion = self.model.complete(Prompt { system: SYSTEM.into(), user, max_tokens }).await?;
+            // Asking for fewer words would not help where it is thinking that took the limit.
+            let thought_too_long = completion.cut_off && tokens::of_text(&completion.text) < max_tokens / 2;
+            let raised = (max_tokens * OUTPUT_GROWTH).min(self.output_ceiling(sizes.window));
+            if thought_too_long && raised > max_tokens {
+                if room < raised.min(max_tokens * 2) {
+                    return Err(Setback::NeedsOutput(raised));
+                }
+                max_tokens = raised.min(room);
+                continue;
+            }
+            let text = audit::cap(completion.text.trim(), budget);
             let fault = if completion.cut_off {
                 words /= 2;
                 "it was cut off by the output limit".to_owned()
@@ -124,13 +157,17 @@ impl<'a> Stages<'a> {
             };
             if retries == 0 {
                 let failure = Failure::new(format!("the model's summary was refused: {fault}"));
-                return Err(ModelFailure::Other(
-                    failure.with_hint("set `agents.defaults.compaction.model` to a stronger model"),
-                ));
+                let failure = failure.with_hint("set `agents.defaults.compaction.model` to a stronger model");
+                return Err(ModelFailure::Other(failure).into());
             }
             (complaint, retries) = (format!("\n{}", RETRY.replace("{fault}", &fault)), retries - 1);
         }
     }
+}
+
+/// The window, less a margin for the error in estimates.
+fn usable(window: u32) -> u32 {
+    window - window / 12
 }
 
 fn guidance(brief: &Brief) -> String {
@@ -146,12 +183,14 @@ impl Provider for Stages<'_> {
     }
 
     async fn summarize(&self, brief: &Brief) -> Result<Summary, Failure> {
-        let mut window = self.model.window();
-        for _ in 0..=MAX_SHRINKS {
-            match self.run(brief, window).await {
+        let (mut window, mut least_output, mut shrinks) = (self.model.window(), 0, 0);
+        while shrinks <= MAX_SHRINKS {
+            match self.run(brief, window, least_output).await {
                 Ok(text) => return Ok(Summary { text, details: None }),
-                Err(ModelFailure::Other(failure)) => return Err(failure),
-                Err(ModelFailure::TooLong { window: stated }) => {
+                Err(Setback::NeedsOutput(more)) => least_output = more,
+                Err(Setback::Model(ModelFailure::Other(failure))) => return Err(failure),
+                Err(Setback::Model(ModelFailure::TooLong { window: stated })) => {
+                    shrinks += 1;
                     let sent = brief.entries.iter().map(|entry| entry.tokens()).sum::<u32>().max(4096);
                     window = stated.filter(|&stated| stated < window).unwrap_or(window.min(sent) / 2);
                 }

@@ -35,7 +35,7 @@ async fn f03_a_blank_cut_off_or_partial_summary_is_never_stored() {
         false => writes(NOTES),
     };
     for (model, cause) in [
-        (Scripted::new(8000, |_| writes("<think>hmm</think>")), "no text"),
+        (Scripted::new(8000, |_| writes(" \n")), "no text"),
         (Scripted::new(8000, cut_off), "cut off"),
         (Scripted::new(8000, one_chunk_fails), "500"),
     ] {

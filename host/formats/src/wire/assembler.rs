@@ -4,7 +4,7 @@
 //! so the two cannot disagree.
 
 use serde_json::Value;
-use tersely_transcript::{Message, StopReason, Usage};
+use tersely_transcript::{Block, Message, StopReason, Usage};
 
 use super::fields::count;
 use super::{Api, ReplyError, anthropic, chat, classify, parse_json, responses};
@@ -103,6 +103,34 @@ pub(super) fn settle(mut reply: Message) -> Message {
         reply.stop_reason = Some(if reply.calls().next().is_some() { StopReason::ToolUse } else { StopReason::Stop });
     }
     reply
+}
+
+/// Why a reply is not what was asked for, if the model declined or the provider stopped it.
+pub fn interruption(reply: &Message) -> Option<&str> {
+    /// Servers have many names for a normal end too, so only these stems count.
+    const STEMS: [&str; 11] = [
+        "refus",
+        "filter",
+        "safety",
+        "recitation",
+        "prohibit",
+        "block",
+        "guardrail",
+        "sensitive",
+        "abort",
+        "cancel",
+        "insufficient",
+    ];
+    if let Some(StopReason::Other(reason)) = &reply.stop_reason
+        && STEMS.iter().any(|stem| reason.to_ascii_lowercase().contains(stem))
+    {
+        return Some(reason);
+    }
+    // OpenAI ends a refusal like any reply, and marks its text instead.
+    let api = reply.api.as_deref()?;
+    let is_refusal = |block: &Block| matches!(block, Block::Text { extra, .. } if extra.get(api).is_some_and(|part| part["type"] == "refusal"));
+    let words = reply.extra.get(api).and_then(|fields| fields["refusal"].as_str());
+    (words.is_some_and(|words| !words.is_empty()) || reply.content.iter().any(is_refusal)).then_some("refusal")
 }
 
 /// OpenAI counts cached tokens within the input; the transcript counts them apart.

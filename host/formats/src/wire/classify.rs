@@ -5,12 +5,14 @@
 //! speaks of `max_tokens` is no output limit.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
+use jiff::SignedDuration;
 use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::parse_json;
+use super::{ThinkingLevel, parse_json};
 
 /// Some servers quote the whole request after their reason.
 const MAX_MESSAGE_BYTES: usize = 1200;
@@ -34,6 +36,8 @@ pub struct Refusal {
     pub tokens: Option<u32>,
     /// For an overflow: the window.
     pub limit: Option<u32>,
+    /// The wait that the body asks for, if waiting that long would help.
+    pub retry_after: Option<Duration>,
     /// The provider's own words, on one line.
     pub message: String,
 }
@@ -72,25 +76,36 @@ patterns! { WITH_INPUT:
     r"(input|prompt|messages?)[a-z_ ]{0,16}(\+|and|plus) max",
     r"(request has|prompt contains|prompt has|messages resulted in) |# (input|prompt) tokens|in (the|your) (messages|prompt)",
 }
-patterns! { OVERFLOW:
-    r"context.?(length|window|size|limit)|(maximum|max) (context|prompt|input|sequence|model) (len|size|token)|max_model_len|max_seq_len",
-    r"(prompt|input|conversation|context|messages|request)s?( length| tokens?)?( is| are| was)? too.(long|big)",
-    r"(prompt|input|context|conversation)( length| tokens?)?( is| was)? too.large|too (large|long) for (the |this )?model",
-    r"(input|prompt|total|message)s?.?(tokens?|length).{0,80}(exceed|must be <=|must have less|longer than|greater than|over the)",
-    r"exceed.{0,60}(token.limit|(number of|maximum|max)( allowed)? (input |prompt |message )?tokens)|token.limit.{0,20}(exceed|reached)",
-    r"reduce the (length|size) of (the|your) (messages|prompt|input)|too many (input |prompt |total text )?tokens",
-    r"(prompt|input) exceeds (the )?max|context.(overflow|exceeded|is full)|range of input length|max_prompt_tokens|tokens_limit_reached",
+patterns! { WINDOW:
+    r"context.?(length|window|size|limit|overflow|exceeded|is full)|max_(model_len|seq_len|prompt_tokens)|tokens_limit_reached",
+    r"(maximum|max) (context|prompt|input|sequence|model) (len|size|token)|range of input length",
+    r"too many ([a-z]+ ){0,2}tokens|too (large|long) for (the |this )?model",
+    r"exceed.{0,60}token.limit|token.limit.{0,20}(exceed|reached)",
+}
+// The three parts of a sentence that tells of an overflow in other words.
+patterns! { CONVERSATION: r"(\b|_)(prompts?|inputs?|conversation|context|messages?|history|sequence|total)(\b|_)|\brequests?\b|number of tokens" }
+patterns! { EXCESS:
+    r"too.(long|large|big)|exceed|(above|over|beyond) the|(not|cannot) fit|reduce the|shorten",
+    r"\b(is|are|was) (longer|larger|greater|more) than|longer than|must (be|have) (<=|less|fewer|at most)",
+}
+patterns! { IN_TOKENS:
+    r"\btokens\b|\btoken.(count|length)|(input|prompt|total|message)s?.(tokens?|length)|(length|size) of (the|your) (messages|prompt|input)",
+    r"(prompt|input|conversation|context|messages|history|request)s?( is| are| was)? too.(long|big)",
+    r"(prompt|input|conversation|context|history)( is| was)? (too.large|exceeds (the )?max|longer than)",
 }
 patterns! { PAYLOAD: r"request_too_large|(entity|payload|body|content|request)( size)?( is)? (too large|exceed)|body.{0,20}limit|exceeds # bytes" }
 // One attachment or field over its own limit: a shorter history would not help.
-patterns! { ONE_PART: r"(image|pdf|file|audio)[^.:]{0,30}(exceeds?|too large)|string too long|array too long" }
+patterns! { ONE_PART:
+    r"(image|pdf|file|audio)[^.:]{0,30}(exceeds?|too large)",
+    r"\b(string|array|name|id|description|url)( length)?( is)? (too long|exceeds|longer than)",
+}
 
 patterns! { LIMIT:
     r"(?:n_ctx|max input tokens)[=: ]+#",
     r"# maximum",
     r"[0-9] \+ [0-9,]+ > #",
     r"(?:context|model|max(?:imum)?.(?:allowed )?(?:prompt|input|seq|sequence)).?(?:length|window|size|limit|len)(?: of this model)?(?: is| of)?(?: only)?[:=]? ?\(?#",
-    r"(?:limit(?: of| is|:)|allowed(?: is|:)?|maximum(?: of| is|:)|max size:|must be <=|must have less than) \(?#",
+    r"(?:limits?(?: of| is|:)|allowed(?: is|:)?|maximum(?: of| is|:)|max size:|must be <=|must have less than) \(?#",
     r"input length should be \[1, ?#|tokens? > #|# tokens? (?:limit|context)",
 }
 // Where a pattern captures two numbers, they are the input and the output.
@@ -107,6 +122,12 @@ patterns! { OUTPUT_CAP:
     r"to # \(exclusive\)",
 }
 patterns! { QUOTA_SIZES: r"limit:? #, (?:used:? [0-9]+, )?requested:? #" }
+patterns! { DELAY: r"(?:retrydelay=|(?:retry|try again) (?:in|after) )((?:[0-9]+(?:\.[0-9]+)? ?(?:h|ms|m|s)[a-z]*)+)" }
+// Gemini names a delay of seconds even for a quota that lasts the day, or that the account does not have.
+patterns! { LASTING_QUOTA: r"quotaid=[a-z]*perday|limit: 0\b" }
+patterns! { THINKING_SETTING: r"thinking|reasoning|effort|\b(none|minimal|low|medium|high|xhigh|max) is not supported" }
+patterns! { NOT_TAKEN: r"support|invalid|unknown|unrecogni|unexpected|not (permitted|allowed|enabled)|(should|must) be (one|none|minimal|low|high)" }
+patterns! { CHOICES: r"(?:\bsupported (?:values|levels)|\bvalid (?:values|levels)|one of|should be|must be)([^.]*)" }
 
 pub fn classify(status: Option<u16>, body: &str) -> Refusal {
     let (message, details) = match parse_json::<Value>(body) {
@@ -133,7 +154,19 @@ impl Refusal {
     /// Whether waiting cannot help: the account is out of funds, or one request is more than its whole quota.
     pub fn is_final(&self) -> bool {
         let text = normalise(&self.message);
-        matches(&BILLING, &text) || numbers(&QUOTA_SIZES, &text).is_some_and(|sizes| sizes.get(1) > sizes.first())
+        // Gemini words a limit per minute as it does a lack of funds, but names a delay.
+        let lacks_funds = matches(&BILLING, &text) && self.retry_after.is_none();
+        lacks_funds || numbers(&QUOTA_SIZES, &text).is_some_and(|sizes| sizes.get(1) > sizes.first())
+    }
+
+    /// If it is the thinking level that was refused: the levels that the provider lists instead, if any.
+    pub fn thinking_levels(&self) -> Option<Vec<ThinkingLevel>> {
+        let text = normalise(&self.message);
+        if self.class != ErrorClass::Other || !matches(&THINKING_SETTING, &text) || !matches(&NOT_TAKEN, &text) {
+            return None;
+        }
+        let choices = first_capture(&CHOICES, &text).unwrap_or_default();
+        Some(choices.split(|c: char| !c.is_ascii_alphabetic()).filter_map(|word| word.parse().ok()).collect())
     }
 }
 
@@ -143,7 +176,9 @@ fn of_words(status: Option<u16>, message: String, details: &str) -> Refusal {
     let is_overflow = class == ErrorClass::ContextOverflow;
     let read = |patterns| numbers(patterns, &text).filter(|_| is_overflow);
     let tokens = read(&TOKENS).map(|counts| counts.into_iter().fold(0, u32::saturating_add));
-    Refusal { class, tokens, limit: read(&LIMIT).map(|limits| limits[0]), message }
+    let delay = first_capture(&DELAY, &text).filter(|_| !matches(&LASTING_QUOTA, &text));
+    let retry_after = delay.and_then(|delay| delay.parse::<SignedDuration>().ok()?.try_into().ok());
+    Refusal { class, tokens, limit: read(&LIMIT).map(|limits| limits[0]), retry_after, message }
 }
 
 fn class_of(status: Option<u16>, text: &str) -> ErrorClass {
@@ -154,11 +189,17 @@ fn class_of(status: Option<u16>, text: &str) -> ErrorClass {
         _ if says(&RATE) => ErrorClass::RateLimit,
         _ if says(&SIGNATURE) => ErrorClass::Signature,
         _ if says(&OUTPUT) && !says(&WITH_INPUT) => ErrorClass::OutputLimit,
-        _ if says(&OVERFLOW) && !says(&ONE_PART) => ErrorClass::ContextOverflow,
+        _ if tells_of_overflow(text) && !says(&ONE_PART) => ErrorClass::ContextOverflow,
         Some(413) => ErrorClass::PayloadTooLarge,
         _ if says(&PAYLOAD) && !says(&ONE_PART) => ErrorClass::PayloadTooLarge,
         _ => ErrorClass::Other,
     }
+}
+
+/// Whether the error names the window, or one sentence says that the conversation is over some size in tokens.
+fn tells_of_overflow(text: &str) -> bool {
+    let says_so = |sentence| [&CONVERSATION, &EXCESS, &IN_TOKENS].into_iter().all(|part| matches(part, sentence));
+    matches(&WINDOW, text) || text.split(". ").any(says_so)
 }
 
 /// The message in a JSON error, and the fields beside it that tell more.
@@ -170,8 +211,14 @@ fn describe(body: &Value) -> Option<(String, String)> {
     if let Some(raw) = error["metadata"]["raw"].as_str() {
         message = format!("{message}: {raw}");
     }
-    let details = ["type", "code", "n_prompt_tokens", "n_ctx"].into_iter().filter(|key| !error[key].is_null());
-    Some((one_line(&message), details.map(|key| format!("; {key}={}", error[key])).collect()))
+    // Google lists more under `details`.
+    let listed = || error["details"].as_array().into_iter().flatten();
+    let violations = listed().filter_map(|detail| detail["violations"].as_array()).flatten();
+    let keys = ["type", "code", "n_prompt_tokens", "n_ctx", "retryDelay", "quotaId"];
+    let details = [error].into_iter().chain(listed()).chain(violations).flat_map(|part| {
+        keys.into_iter().filter(|key| !part[key].is_null()).map(|key| format!("; {key}={}", part[key]))
+    });
+    Some((one_line(&message), details.collect()))
 }
 
 fn one_line(text: &str) -> String {
@@ -186,6 +233,10 @@ fn normalise(text: &str) -> String {
 
 fn matches(patterns: &[Regex], text: &str) -> bool {
     patterns.iter().any(|pattern| pattern.is_match(text))
+}
+
+fn first_capture<'a>(patterns: &[Regex], text: &'a str) -> Option<&'a str> {
+    patterns.iter().find_map(|pattern| Some(pattern.captures(text)?.get(1)?.as_str()))
 }
 
 /// What the first pattern that matches captures, unless it starts with zero or is absurdly large.

@@ -16,6 +16,7 @@ mod json;
 mod rebuild;
 mod request;
 mod responses;
+mod thinking;
 
 use std::sync::Arc;
 
@@ -23,15 +24,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tersely_transcript::{Extra, Message, Role};
 
-pub use assembler::{Assembler, Delta};
+pub use anthropic::claude_version;
+pub use assembler::{Assembler, Delta, interruption};
 pub use classify::{ErrorClass, Refusal, classify};
 pub use error::{ReplyError, WireError};
 pub use inbound::Inbound;
 pub use json::parse_json;
 pub use rebuild::Piece;
-pub use request::{Request, ThinkingLevel, Tool};
+pub use request::{Request, Tool};
+pub use thinking::{ThinkingLevel, without_reasoning};
 
-pub(crate) use fields::count;
+pub(crate) use fields::{count, inline_image};
 use fields::{Fields, Flaw};
 use hygiene::{Hygiene, Purpose};
 use json::Json;

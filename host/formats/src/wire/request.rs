@@ -1,13 +1,12 @@
 //! A call to a model, in no particular API.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tersely_transcript::{Message, tokens};
 
+use super::ThinkingLevel;
 use super::json::{Json, object};
 
 #[derive(Debug, Clone, Default)]
@@ -21,6 +20,8 @@ pub struct Request {
     pub max_tokens: Option<u32>,
     /// Whether Chat Completions gets `max_tokens` under its newer name, which not every server knows.
     pub max_completion_tokens: bool,
+    /// Whether Chat Completions gets `reasoning_content` on every earlier reply, as DeepSeek demands beside tools.
+    pub returns_all_reasoning: bool,
     pub thinking: Option<ThinkingLevel>,
     /// Whether to place cache markers, in an API that needs them.
     pub cache: bool,
@@ -37,13 +38,22 @@ pub struct Tool {
 
 impl Tool {
     /// What a provider adds around each declaration.
-    pub(super) const FRAMING: u32 = 10;
+    const FRAMING: u32 = 10;
 
     pub fn tokens(&self) -> u32 {
         [&self.name, &self.description, &self.parameters.to_string()]
             .into_iter()
             .map(|text| tokens::of_text(text))
             .fold(Self::FRAMING, u32::saturating_add)
+    }
+
+    /// The room that a declaration takes, in any API's spelling. A deferred one takes none until it is loaded.
+    pub fn tokens_of_declaration(tool: &Value) -> u32 {
+        match tool["tools"].as_array() {
+            _ if tokens::is_deferred(tool) => 0,
+            Some(members) => members.iter().map(Self::tokens_of_declaration).fold(Self::FRAMING, u32::saturating_add),
+            None => tokens::of_text(&tool.to_string()).saturating_add(Self::FRAMING),
+        }
     }
 
     pub(super) fn declaration(&self, schema_key: &'static str) -> Json<'_> {
@@ -66,38 +76,5 @@ impl TryFrom<Value> for Tool {
             None => json!({ "type": "object", "properties": {} }),
         };
         Ok(Self { name: name.into(), description: tool["description"].as_str().unwrap_or_default().into(), parameters })
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ThinkingLevel {
-    Off,
-    Minimal,
-    Low,
-    Medium,
-    High,
-    Xhigh,
-}
-
-impl ThinkingLevel {
-    /// As OpenAI names it. `Off` has no name, since a model that cannot reason refuses even "none".
-    pub(super) fn effort(self) -> Option<&'static str> {
-        match self {
-            Self::Off => None,
-            Self::Minimal => Some("minimal"),
-            Self::Low => Some("low"),
-            Self::Medium => Some("medium"),
-            Self::High => Some("high"),
-            Self::Xhigh => Some("xhigh"),
-        }
-    }
-}
-
-impl FromStr for ThinkingLevel {
-    type Err = de::value::Error;
-
-    fn from_str(level: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(level.trim().to_ascii_lowercase().into_deserializer())
     }
 }

@@ -51,6 +51,9 @@ fn f15_an_overflow_gives_the_counts_that_it_states() {
             8192,
         ),
         ("litellm.ContextWindowExceededError: Max Input Tokens=8192, Got=9100", 9100, 8192),
+        ("Input prompt (15681 tokens) is too long and exceeds limit of 2560", 15_681, 2560),
+        ("The conversation, at 9100 tokens, does not fit in a limit of 8192", 0, 8192),
+        ("Your messages (all 40 of them) are larger than the tokens that we can take", 0, 0),
         ("Range of input length should be [1, 30720]", 0, 30_720),
         ("Requested token count exceeds the model's maximum context length of 131072 tokens", 0, 131_072),
         ("Prompt exceeds max length", 0, 0),
@@ -83,6 +86,10 @@ fn f15_nothing_else_is_taken_for_an_overflow() {
         (400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", Other),
         (400, "`max_tokens` must be greater than `thinking.budget_tokens`", Other),
         (500, "context deadline exceeded", Other),
+        (504, "The request took too long", Other),
+        (400, "messages.3: tool name is too long, in a request of 900 tokens", Other),
+        (400, "The request exceeds the number of images allowed. Each takes 85 tokens", PayloadTooLarge),
+        (400, "A cached prompt must have more than 1024 tokens", Other),
         (422, r#"{"detail":[{"msg":"Field required","input":"my prompt is too long"}]}"#, Other),
     ] {
         assert_eq!(classify(Some(status), body).class, class, "{body}");
@@ -106,6 +113,40 @@ fn an_output_limit_gives_its_cap_and_a_spent_quota_is_final() {
         ("You exceeded your current quota, please check your plan and billing details.", true),
     ] {
         assert_eq!(classify(Some(429), body).is_final(), is_final, "{body}");
+    }
+}
+
+#[test]
+fn a_delay_in_the_body_is_read_unless_the_quota_outlasts_it() {
+    let gemini = |quota: &str| {
+        let details = json!([{ "violations": [{ "quotaId": quota }] }, { "retryDelay": "34s" }]);
+        let message = "You exceeded your current quota, please check your plan and billing details.";
+        json!([{ "error": { "code": 429, "message": message, "details": details } }]).to_string()
+    };
+    for (body, millis, is_final) in [
+        (gemini("GenerateRequestsPerMinutePerProjectPerModel"), Some(34_000), false),
+        (gemini("GenerateRequestsPerDayPerProjectPerModel-FreeTier"), None, true),
+        ("Check your plan and billing details. Please retry in 2.500000001s.".into(), Some(2500), false),
+        ("Rate limit reached. Please try again in 7m12.5s.".into(), Some(432_500), false),
+        ("Please retry after 20 seconds.".into(), Some(20_000), false),
+    ] {
+        let found = classify(Some(429), &body);
+        assert_eq!((found.retry_after.map(|wait| wait.as_millis()), found.is_final()), (millis, is_final), "{body}");
+    }
+}
+
+#[test]
+fn a_refused_thinking_level_gives_those_that_are_taken() {
+    for (body, levels) in [
+        ("This model does not support effort level 'xhigh'. Supported levels: high, max.", json!(["high", "max"])),
+        (
+            "Unsupported value: 'minimal' is not supported with the 'm' model. Supported values are: 'none', and 'low'.",
+            json!(["none", "low"]),
+        ),
+        ("\"llama3\" does not support thinking", json!([])),
+        ("Unsupported value: 'temperature' does not support 0.2", Value::Null),
+    ] {
+        assert_eq!(json!(classify(Some(400), body).thinking_levels()), levels, "{body}");
     }
 }
 

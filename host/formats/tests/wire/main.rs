@@ -6,6 +6,7 @@ mod hygiene;
 mod inbound;
 mod round_trip;
 mod streams;
+mod thinking;
 
 use std::sync::Arc;
 

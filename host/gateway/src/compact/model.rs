@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tersely_compaction::{Completion, Failure, Model, ModelFailure, Prompt};
-use tersely_formats::wire::{ErrorClass, Request, ThinkingLevel};
+use tersely_formats::wire::{ErrorClass, Request, ThinkingLevel, interruption, without_reasoning};
 use tersely_models::{Models, Purpose, Target};
-use tersely_transcript::{Calibration, Message, Role, tokens};
+use tersely_store::Row;
+use tersely_transcript::{Calibration, Live, Message, Role, tokens};
 
-use crate::setting::{Setting, Spent};
+use crate::branch::Branch;
+use crate::setting::{Setting, Spent, thinking_level};
 
 /// Small enough for most local models; a refusal lowers it further.
 const CAUTIOUS_WINDOW: u32 = 16_000;
@@ -27,17 +29,26 @@ pub(crate) struct SummaryModel {
 
 impl SummaryModel {
     /// None if there is no target.
-    pub async fn new(setting: &Setting, targets: &[Target], purpose: Purpose) -> Option<Arc<Self>> {
-        let limits = setting.models.limits(targets.first()?).await;
-        Some(Arc::new(Self {
+    pub async fn new(
+        branch: &Branch,
+        setting: &Setting,
+        targets: &[Target],
+        purpose: Purpose,
+    ) -> crate::Result<Option<Arc<Self>>> {
+        let Some(first) = targets.first() else { return Ok(None) };
+        let (limits, row, live) = (setting.models.limits(first).await, branch.row().await?, branch.live().await?);
+        let configured = setting.compaction.thinking_level.as_ref().and_then(|level| level.parse().ok());
+        // The flush and plugins choose output limits that a session's deep thinking would use up.
+        let inherited = setting.thinking.or(thinking_level(&row, &live, &setting.agent));
+        Ok(Some(Arc::new(Self {
             models: setting.models.clone(),
             targets: targets.iter().map(|target| target.clone().with_purpose(purpose)).collect(),
-            window: limits.window.unwrap_or(CAUTIOUS_WINDOW),
+            window: limits.window.unwrap_or_else(|| shown_to_fit(first, &row, &live).max(CAUTIOUS_WINDOW)),
             max_output: limits.max_output.unwrap_or(u32::MAX),
-            thinking: setting.compaction.thinking_level.as_ref().and_then(|level| level.parse().ok()),
+            thinking: configured.or(inherited.filter(|_| purpose == Purpose::Summary)),
             timeout: Duration::from_secs(setting.compaction.timeout_seconds.get()),
             spent: setting.spent.clone(),
-        }))
+        })))
     }
 
     async fn ask(&self, target: &Target, prompt: &Prompt) -> Result<Completion, ModelFailure> {
@@ -65,16 +76,32 @@ impl SummaryModel {
         if Calibration::looks_truncated(estimate, usage.prompt()) {
             return Err(ModelFailure::TooLong { window: Some(usage.prompt()) });
         }
+        if let Some(reason) = interruption(&reply) {
+            let failure = Failure::new(format!("the answer of {} ended in `{reason}`", target.name()));
+            return Err(ModelFailure::Other(
+                failure.with_hint("set `agents.defaults.compaction.model` to another model"),
+            ));
+        }
         if reply.calls().next().is_some() {
             return Err(ModelFailure::Other(Failure::new(format!("{} did not answer with a summary", target.name()))));
         }
         Ok(Completion {
-            text: reply.text().into_owned(),
+            text: without_reasoning(&reply.text()),
             input_tokens: usage.prompt(),
             output_tokens: usage.output,
             cut_off: reply.was_cut_off(),
         })
     }
+}
+
+/// The largest context of this conversation that the target's provider has answered.
+fn shown_to_fit(target: &Target, row: &Row, live: &Live) -> u32 {
+    let is_its = |provider: &Option<String>| provider.as_deref() == Some(target.provider());
+    let replies = live.tail.iter().filter_map(|entry| entry.message()).filter(|reply| is_its(&reply.provider));
+    let sizes =
+        replies.filter_map(|reply| reply.usage.as_ref()).map(|usage| usage.prompt().saturating_add(usage.output));
+    // The row's figure serves where a server reports no usage.
+    sizes.chain(row.context_tokens.filter(|_| is_its(&row.model_provider))).max().unwrap_or(0)
 }
 
 #[async_trait]
@@ -85,6 +112,10 @@ impl Model for SummaryModel {
 
     fn max_output(&self) -> u32 {
         self.max_output
+    }
+
+    fn thinking_budget(&self) -> u32 {
+        self.thinking.map_or(0, ThinkingLevel::budget)
     }
 
     async fn complete(&self, prompt: Prompt) -> Result<Completion, ModelFailure> {

@@ -49,7 +49,7 @@ impl Sender for Call<'_> {
     ) -> (Self::Answer, Option<Refusal>) {
         let mut request = Request { max_tokens: setting.reply_room(), ..self.request.clone() };
         request.messages.extend(prepared.view.messages());
-        request.thinking = request.thinking.filter(|_| !without_thinking);
+        request.thinking = request.thinking.filter(|level| !(without_thinking && level.thinks()));
         // They join when the prefix changes anyway, and there is nothing to recall before that.
         if prepared.live.compaction.is_some() {
             request.tools.extend_from_slice(self.recall);
@@ -94,6 +94,7 @@ impl Running<'_> {
         let system = self.setup.system(&self.agent);
         let fixed = fixed_tokens(system, &self.tools);
         let mut setting = self.gateway.setting(&self.branch.session.key, Some(target), fixed, self.max_tokens).await?;
+        setting.think_at(self.thinking);
         setting.fixed_once_compacted = fixed_tokens(None, &self.recall.tools);
         setting.flush = if self.is_interaction { Flush::Due } else { Flush::Heartbeat };
         Ok(setting)

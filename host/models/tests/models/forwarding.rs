@@ -25,6 +25,16 @@ async fn f28_a_path_lands_under_the_base_with_its_query() {
         ("/api/v1", "/api/v1/models", "/api/v1/models"),
         ("/team", "/v1/messages/count_tokens", "/team/v1/messages/count_tokens"),
         ("/team", "/responses", "/team/responses"),
+        (
+            "/openai",
+            "/deployments/d/chat/completions?api-version=2",
+            "/openai/deployments/d/chat/completions?api-version=2",
+        ),
+        (
+            "/openai/deployments/d?api-version=1",
+            "/v1/chat/completions",
+            "/openai/deployments/d/chat/completions?api-version=1",
+        ),
         ("/team", "/teammate", "/team/teammate"),
         ("/team", "//other/x", "/team/other/x"),
     ] {

@@ -1,3 +1,4 @@
+use tersely_models::OutputRoom::{Remaining, Reserved, Separate};
 use tersely_models::WindowSource::{self, Catalogue, Config, Learned, Unknown};
 
 use crate::*;
@@ -57,4 +58,20 @@ async fn f12_a_hosted_model_is_looked_up_with_no_call() {
     assert_eq!(window(&models, "openai/gpt-4o-unheard-of").await, (None, Unknown));
     models.learn_window(&models.target(dated).unwrap(), 500_000);
     assert_eq!(window(&models, dated).await, (Some(500_000), Learned));
+}
+
+#[tokio::test]
+async fn a_limit_on_the_input_leaves_the_output_room_of_its_own() {
+    let whole = json!({ "openai": { "models": [{ "id": "gpt-5.2", "contextWindow": 400_000 }] } });
+    let models = configured(json!({ "providers": whole })).unwrap();
+    for (name, window, room) in [
+        ("openai/gpt-5.5", 922_000, Separate),
+        ("openai/gpt-5.1", 272_000, Separate),
+        ("openai/gpt-5.2", 400_000, Reserved),
+        ("openai/gpt-4o", 128_000, Reserved),
+        ("anthropic/claude-haiku-4-5", 200_000, Remaining),
+    ] {
+        let limits = models.limits(&models.target(name).unwrap()).await;
+        assert_eq!((limits.window, limits.output_room), (Some(window), room), "{name}");
+    }
 }

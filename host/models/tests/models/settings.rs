@@ -28,9 +28,7 @@ fn a_model_id_may_hold_slashes_and_a_bad_name_gets_a_hint() {
     let models = configured(json!({})).unwrap();
     let target = models.target("ollama/hf.co/a/b:q4").unwrap();
     assert_eq!((target.provider(), target.id()), ("ollama", "hf.co/a/b:q4"));
-    for (name, hint) in
-        [("gpt-4o", "provider/id"), ("openai/", "provider/id"), ("opnai/m", "anthropic, ollama, openai")]
-    {
+    for (name, hint) in [("gpt-4o", "provider/id"), ("openai/", "provider/id"), ("opnai/m", "ollama, openai")] {
         assert!(models.target(name).unwrap_err().hint().contains(hint), "{name}");
     }
 }

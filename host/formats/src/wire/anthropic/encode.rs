@@ -28,7 +28,7 @@ struct Turn<'a> {
 
 pub fn request(request: &Request) -> Json<'_> {
     let mut hygiene = Hygiene::new(API, Purpose::Request(request));
-    let thinks = request.thinking.is_some_and(|level| level != ThinkingLevel::Off);
+    let thinks = request.thinking.is_some_and(ThinkingLevel::thinks);
     // A model that thinks cannot continue a reply.
     let prefill = request.messages.iter().rev().take_while(|last| thinks && last.role == Role::Assistant).count();
     let messages = &request.messages[..request.messages.len() - prefill];
@@ -58,27 +58,31 @@ pub fn request(request: &Request) -> Json<'_> {
     with_thinking(body, request, open_turn_has_thinking(messages, &hygiene))
 }
 
-fn with_thinking<'a>(body: Json<'a>, request: &Request, may_have_budget: bool) -> Json<'a> {
-    /// Claude up to 4.5, and other makers' models, take a budget. Later ones take an effort.
-    static TAKES_EFFORT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"claude-[a-z]+-(4[-.][6-9]|[5-9]|[1-9][0-9])($|[^0-9])").expect("the pattern is valid")
+/// The major and minor version in a Claude model's id, under any gateway's prefix.
+pub fn claude_version(model: &str) -> Option<(u8, u8)> {
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"claude-[a-z]+-([0-9]{1,2})(?:[-.]([0-9]))?(?:$|[^0-9])").expect("the pattern is valid")
     });
-    let (budget, effort) = match request.thinking.unwrap_or(ThinkingLevel::Off) {
-        ThinkingLevel::Off => return body.with("max_tokens", request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS)),
-        ThinkingLevel::Minimal => (MIN_THINKING_BUDGET, "low"),
-        ThinkingLevel::Low => (2048, "low"),
-        ThinkingLevel::Medium => (8192, "medium"),
-        ThinkingLevel::High => (16384, "high"),
-        ThinkingLevel::Xhigh => (24576, "max"),
-    };
-    let max_tokens = request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS + budget);
+    let found = VERSION.captures(model)?;
+    Some((found[1].parse().ok()?, found.get(2).map_or("0", |minor| minor.as_str()).parse().ok()?))
+}
+
+fn with_thinking<'a>(body: Json<'a>, request: &Request, may_have_budget: bool) -> Json<'a> {
+    let level = request.thinking.unwrap_or(ThinkingLevel::Off);
+    let max_tokens = request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS + level.budget());
     let body = body.with("max_tokens", max_tokens);
-    if TAKES_EFFORT.is_match(&request.model) {
+    if !level.thinks() {
+        return body.maybe("thinking", (level == ThinkingLevel::Disabled).then(|| object! { "type": "disabled" }));
+    }
+    // Claude up to 4.5, and other makers' models, take a budget. Later ones take an effort, from `low` up.
+    if claude_version(&request.model) >= Some((4, 6)) {
+        let effort = level.max(ThinkingLevel::Low).effort();
         return body
             .with("thinking", object! { "type": "adaptive" })
-            .with("output_config", object! { "effort": effort });
+            .maybe("output_config", effort.map(|effort| object! { "effort": effort }));
     }
-    let budget = budget.min(max_tokens.saturating_sub(MIN_THINKING_BUDGET));
+    let for_the_answer = (max_tokens / 4).clamp(MIN_THINKING_BUDGET, DEFAULT_MAX_TOKENS);
+    let budget = level.budget().min(max_tokens.saturating_sub(for_the_answer));
     let allowed = may_have_budget && budget >= MIN_THINKING_BUDGET;
     body.maybe("thinking", allowed.then(|| object! { "type": "enabled", "budget_tokens": budget }))
 }
@@ -101,16 +105,24 @@ pub fn encode<'a>(messages: &'a [Arc<Message>], mut hygiene: Hygiene<'a>) -> (Op
 fn turns<'a>(messages: &'a [Arc<Message>], hygiene: &mut Hygiene<'a>, from_start: bool) -> (Turn<'a>, Vec<Turn<'a>>) {
     let mut system = Turn { role: "system", blocks: Vec::new(), string: None, native: None, markable: None };
     let mut turns: Vec<Turn> = Vec::with_capacity(messages.len());
+    // A system message is taken only between a user's turn and the reply to it.
+    let mut held: Vec<Turn> = Vec::new();
     for message in messages {
-        let leads = from_start && turns.is_empty();
+        let sets_effort = message.has_settings() && hygiene.is_own(message);
+        let leads = from_start && turns.is_empty() && !sets_effort;
         let turn = turn(message, hygiene, leads);
+        if turn.role == "assistant" && turns.last().is_some_and(|last| last.role == "user") {
+            turns.append(&mut held);
+        }
         match turns.last_mut() {
             _ if turn.role == "system" && leads => system.absorb(turn),
-            _ if turn.blocks.is_empty() => {}
+            _ if turn.blocks.is_empty() && !sets_effort => {}
+            _ if turn.role == "system" => held.push(turn),
             Some(last) if last.role == turn.role => last.absorb(turn),
             _ => turns.push(turn),
         }
     }
+    turns.append(&mut held);
     (system, turns)
 }
 
@@ -124,7 +136,7 @@ fn turn<'a>(message: &'a Message, hygiene: &mut Hygiene<'a>, leads: bool) -> Tur
         // Only some models take a system message in the conversation: those whose client sent one.
         Role::System | Role::Developer if leads || hygiene.is_own(message) => "system",
         Role::System | Role::Developer => {
-            (parts, string) = (vec![as_reminder(message)], None);
+            (parts, string) = (Vec::from_iter((!parts.is_empty()).then(|| as_reminder(message))), None);
             "user"
         }
         _ => "user",

@@ -5,6 +5,7 @@ mod encode;
 mod stream;
 
 pub(super) use decode::{block, messages, reply};
+pub use encode::claude_version;
 pub(super) use encode::{encode, request};
 pub(super) use stream::Stream;
 

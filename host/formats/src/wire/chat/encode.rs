@@ -11,13 +11,12 @@ use tersely_transcript::{Extra, Message, Role, ToolCall};
 
 use super::{API, FIELD_NOTE, SIGNED_THINKING, THINKING_FIELDS};
 use crate::wire::fields::LIST_NOTE;
-use crate::wire::hygiene::{Hygiene, Part, Purpose, as_reminder, custom_input, data_url};
+use crate::wire::hygiene::{AFTER_RESULTS, Hygiene, Part, Purpose, as_reminder, custom_input, data_url};
 use crate::wire::json::{Json, object};
 use crate::wire::{Request, ThinkingLevel};
 
 const IMAGES_FOLLOW: &str = "[The tool returned images, which follow]";
 const IMAGES_LEAD: &str = "[Images that the tools returned]";
-const AFTER_RESULTS: &str = "[The tool results were received]";
 
 pub fn request(request: &Request) -> Json<'_> {
     let tools =
@@ -49,6 +48,9 @@ pub fn encode<'a>(messages: &'a [Arc<Message>], mut hygiene: Hygiene<'a>) -> Vec
     let mut images = Vec::new();
     for (at, message) in messages.iter().enumerate() {
         let mut turn = turn(message, &mut hygiene);
+        if message.is_instruction() && turn.content.is_empty() {
+            continue;
+        }
         if hygiene.is_request() && matches!(turn.role, "system" | "developer") {
             let leads = turns.last().is_none_or(|last| last.role == "system");
             turn =
@@ -98,8 +100,14 @@ fn turn<'a>(message: &'a Message, hygiene: &mut Hygiene<'a>) -> Turn<'a> {
         _ => "user",
     };
     let (mut content, mut calls, mut rest) = (Vec::new(), Vec::new(), object! {});
-    // Servers that want thinking back want it with calls. Deciding by the message alone keeps the prefix stable.
-    let sends_thinking = !hygiene.is_request() || message.calls().next().is_some();
+    let must_have_thinking = role == "assistant"
+        && matches!(hygiene.purpose, Purpose::Request(to) if to.returns_all_reasoning && !to.tools.is_empty());
+    if must_have_thinking {
+        // An empty one will do for a reply that had none, or that another model wrote.
+        rest.set(THINKING_FIELDS[0], "");
+    }
+    // Other servers that want thinking back want it with calls. Deciding by the message alone keeps the prefix stable.
+    let sends_thinking = must_have_thinking || !hygiene.is_request() || message.calls().next().is_some();
     for part in hygiene.parts(message) {
         match part {
             Part::Call(call, native) => calls.push(tool_call(message, call, native, hygiene)),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use tersely_transcript::Extra;
 
-use super::THINKING_FIELDS;
+use super::{SIGNED_THINKING, THINKING_FIELDS};
 use crate::wire::assembler::append;
 use crate::wire::fields::{Fields, list_of};
 use crate::wire::{Delta, ReplyError};
@@ -16,6 +16,7 @@ pub struct Stream {
     calls: Vec<Extra>,
     /// For each `index`, the call that its deltas add to.
     slots: HashMap<Option<u64>, usize>,
+    reasoning_details: Vec<Extra>,
     finish_reason: Option<String>,
     usage: Value,
     pub done: bool,
@@ -42,6 +43,9 @@ impl Stream {
         if delta.get("function_call").is_object() {
             self.add_call(Fields::of(json!({ "function": delta.take("function_call") }))?);
         }
+        for detail in list_of(delta.take(SIGNED_THINKING)) {
+            self.add_reasoning_detail(Fields::of(detail)?);
+        }
         for (key, piece) in delta.0.into_iter().filter(|(key, piece)| key != "role" && piece != "") {
             append(self.message.entry(key).or_insert(Value::Null), piece);
         }
@@ -53,6 +57,7 @@ impl Stream {
             return None;
         }
         self.message.insert("tool_calls".into(), self.calls.into());
+        self.message.insert(SIGNED_THINKING.into(), self.reasoning_details.into());
         let choice = json!({ "message": self.message, "finish_reason": self.finish_reason });
         Some(json!({ "choices": [choice], "usage": self.usage }))
     }
@@ -67,17 +72,33 @@ impl Stream {
             self.calls.len() - 1
         });
         self.slots.insert(index, slot);
-        merge(&mut self.calls[slot], delta.0);
+        merge(&mut self.calls[slot], delta.0, &["arguments", "input"]);
+    }
+
+    /// Readable reasoning comes in pieces and then its signature, which holds only for the whole. Encrypted
+    /// reasoning comes whole.
+    fn add_reasoning_detail(&mut self, piece: Fields) {
+        let is_readable = matches!(piece.kind(), "reasoning.text" | "reasoning.summary");
+        let continues = |last: &&mut Extra| {
+            let known = |fields: &Extra, key| fields.get(key).filter(|value| !value.is_null() && *value != "").cloned();
+            let agrees = |key| known(last, key).zip(known(&piece.0, key)).is_none_or(|(old, new)| old == new);
+            let starts_anew = known(last, "signature").is_some() && known(&piece.0, "text").is_some();
+            is_readable && ["type", "index", "id"].into_iter().all(agrees) && !starts_anew
+        };
+        match self.reasoning_details.last_mut().filter(continues) {
+            Some(last) => merge(last, piece.0, &["text", "summary"]),
+            None => self.reasoning_details.push(piece.0),
+        }
     }
 }
 
-/// Arguments come in pieces. Everything else comes whole, and may be repeated or blank later.
-fn merge(call: &mut Extra, delta: Extra) {
+/// The fields `in_pieces` add up. Everything else comes whole, and may be repeated or blank later.
+fn merge(fields: &mut Extra, delta: Extra, in_pieces: &[&str]) {
     for (key, piece) in delta.into_iter().filter(|(_, piece)| !piece.is_null() && piece != "") {
-        let in_pieces = key == "arguments" || key == "input";
-        match (call.entry(key).or_insert(Value::Null), piece) {
-            (whole, piece) if in_pieces => append(whole, piece),
-            (Value::Object(whole), Value::Object(piece)) => merge(whole, piece),
+        let adds_up = in_pieces.contains(&key.as_str());
+        match (fields.entry(key).or_insert(Value::Null), piece) {
+            (whole, piece) if adds_up => append(whole, piece),
+            (Value::Object(whole), Value::Object(piece)) => merge(whole, piece, in_pieces),
             (whole, piece) => *whole = piece,
         }
     }

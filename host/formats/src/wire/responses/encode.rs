@@ -24,14 +24,15 @@ pub fn request(request: &Request) -> Json<'_> {
     // Strict is the default here, and it refuses most schemas.
     let tools =
         request.tools.iter().map(|tool| tool.declaration("parameters").with("type", "function").with("strict", false));
-    let effort = request.thinking.and_then(ThinkingLevel::effort);
+    let thinks = request.thinking.is_some_and(ThinkingLevel::thinks);
+    let reasoning = request.thinking.and_then(ThinkingLevel::effort).map(|effort| object! { "effort": effort });
     object! { "model": request.model.as_str(), "stream": true, "store": false }
         .maybe("instructions", instructions)
         .maybe("tools", (!request.tools.is_empty()).then(|| Json::List(tools.collect())))
         .with("input", API.encode(messages, Purpose::Request(request)).1)
         .maybe("max_output_tokens", request.max_tokens.map(|limit| limit.max(MIN_OUTPUT_TOKENS)))
-        .maybe("reasoning", effort.map(|effort| object! { "effort": effort, "summary": "auto" }))
-        .maybe("include", effort.map(|_| vec![Json::from("reasoning.encrypted_content")]))
+        .maybe("reasoning", reasoning.map(|reasoning| reasoning.maybe("summary", thinks.then_some("auto"))))
+        .maybe("include", thinks.then(|| vec![Json::from("reasoning.encrypted_content")]))
 }
 
 pub fn encode<'a>(messages: &'a [Arc<Message>], hygiene: Hygiene<'a>) -> Vec<Json<'a>> {
