@@ -86,7 +86,8 @@ struct Account {
 impl Run {
     async fn draft(&mut self, cast: &Cast<'_>) -> Result<Draft, Halt> {
         let supplied = self.consult(&cast.hooks).await?;
-        let (mut record, entries) = (self.plan.record.clone(), [&self.plan.inherited[..], &self.plan.entries].concat());
+        let (mut record, entries) = (self.plan.record.clone(), self.plan.newly_covered());
+        record.note_left_out(&self.plan.carried.left_out);
         let limit = self.plan.summary_tokens;
         let record = tokio::task::spawn_blocking(move || {
             record.absorb(&entries, limit);
@@ -136,7 +137,7 @@ impl Run {
                 let entry = self.brief.entries.iter().chain(&self.plan.live.tail).find(|entry| entry.id == id);
                 new.push(
                     entry
-                        .cloned()
+                        .map(Entry::whole)
                         .ok_or_else(|| Failure::new(format!("it pinned {id:?}, which is not in the plan")))?,
                 );
             }
@@ -216,6 +217,7 @@ impl Run {
         let layout = Layout {
             tokens: self.plan.summary_tokens.saturating_sub(tokens::of_text(text) + 1),
             account: text,
+            carried: &carried.entries,
             kept: self.plan.kept(),
             request,
             whole: request.settings.mode == Mode::Safeguard || request.settings.provider.is_some(),
@@ -237,6 +239,11 @@ impl Run {
                 duration_ms: self.started.elapsed().as_millis() as u64,
                 account_bytes: text.trim_end().len(),
                 carried: carried.entries.iter().map(|entry| entry.id.clone()).collect(),
+                excerpts: carried
+                    .entries
+                    .iter()
+                    .filter_map(|it| Some((it.id.clone(), it.excerpt()?.clone())))
+                    .collect(),
                 record: self.plan.record.save(carried.leading),
             }),
             extra: Default::default(),

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use tersely_formats::harness;
 use tersely_transcript::{Entry, Message, Origin, Pairs, Role};
 
 /// The places where a live tail may be cut. A cut is the number of entries covered.
@@ -22,7 +23,7 @@ impl<'a> Cuts<'a> {
         let awaits = |&at: &usize| {
             pairs.results[at].contains(&None)
                 && !is(&tail[at], Message::was_cut_off)
-                && !tail[at..].iter().any(|entry| is(entry, |message| message.origin() == Origin::Person))
+                && !tail[at..].iter().any(|entry| is(entry, |message| harness::origin(message) == Origin::Person))
         };
         Self { tail, clean: pairs.clean_cuts(), latest: last_reply.filter(awaits).unwrap_or(tail.len()) }
     }
@@ -65,7 +66,8 @@ impl<'a> Cuts<'a> {
 
     /// Where the newest message starts, not counting what a harness added after it.
     fn newest(&self) -> usize {
-        let spoken = self.tail.iter().rposition(|entry| is(entry, |message| message.origin() != Origin::Harness));
+        let spoken =
+            self.tail.iter().rposition(|entry| is(entry, |message| harness::origin(message) != Origin::Harness));
         self.at_or_before(spoken.unwrap_or(self.tail.len().saturating_sub(1)))
     }
 }
@@ -75,5 +77,5 @@ pub(crate) fn is(entry: &Entry, test: impl FnOnce(&Message) -> bool) -> bool {
 }
 
 pub(crate) fn starts_turn(entry: &Entry) -> bool {
-    is(entry, |message| message.origin() == Origin::Person)
+    is(entry, |message| harness::origin(message) == Origin::Person)
 }

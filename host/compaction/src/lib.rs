@@ -17,6 +17,8 @@ mod record;
 mod secrets;
 mod settings;
 mod stages;
+mod standing;
+mod text;
 pub mod trimming;
 
 pub use budget::{Budget, Limits};
@@ -24,5 +26,6 @@ pub use chain::{Cast, DIGEST, Draft, Halt, Outcome, RECORD, compact};
 pub use contract::*;
 pub use plan::{Plan, Redo, Request, Skip};
 pub use record::{holds_name, names_in};
+pub use secrets::mask;
 pub use settings::{Amount, ByteSize, CompactionSettings, MemoryFlushSettings, Mode, Switch};
 pub use stages::{STAGES, recount};

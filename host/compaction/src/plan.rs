@@ -3,12 +3,12 @@
 //! Pure: a live context and a request in, a [`Plan`] out. Sizes are estimates, except the
 //! counts that are shown to people and plugins.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tersely_transcript::{Entry, EntryId, Live, Reason, Role, View};
 
-use crate::carry::{Carried, inherited_summary};
+use crate::carry::{Carried, inherited_summary, retold};
 use crate::cut::{Cuts, is, starts_turn};
 use crate::record::{Record, account_in};
 use crate::{Brief, Budget, CompactionSettings, IdentifierPolicy, SessionInfo};
@@ -64,8 +64,6 @@ pub struct Plan {
     /// How many entries of the tail are covered.
     pub(crate) cut: usize,
     pub(crate) carried: Carried,
-    /// The newly covered messages.
-    pub(crate) entries: Vec<Arc<Entry>>,
     /// The record so far.
     pub(crate) record: Record,
     /// For the account and the record together.
@@ -115,9 +113,7 @@ impl Plan {
     fn at(cut: usize, live: Arc<Live>, request: Request, record: Record, view: &View) -> Result<Self, Skip> {
         let budget = &request.budget;
         let carried = Carried::of(&live, cut, record.leading, budget.room());
-        let stays: HashSet<_> = carried.entries.iter().map(|entry| &entry.id).collect();
-        let summarised = |entry: &&Arc<Entry>| entry.outgoing().is_some() && !stays.contains(&entry.id);
-        let entries: Vec<_> = live.carried.iter().chain(&live.tail[..cut]).filter(summarised).cloned().collect();
+        let entries = &carried.told;
 
         let frame = View::summary_part("").tokens;
         let scale = scale(budget, &carried);
@@ -148,18 +144,7 @@ impl Plan {
         if summary_tokens < MIN_SUMMARY || (fresh < enough && (can_wait || !oversized)) {
             return Err(Skip::TooShort);
         }
-        Ok(Self {
-            live,
-            request,
-            cut,
-            carried,
-            entries,
-            record,
-            summary_tokens,
-            before,
-            redo: None,
-            inherited: Vec::new(),
-        })
+        Ok(Self { live, request, cut, carried, record, summary_tokens, before, redo: None, inherited: Vec::new() })
     }
 
     /// The last entry covered. The compaction serves every branch through it.
@@ -189,6 +174,11 @@ impl Plan {
         self.request.budget.count(self.before)
     }
 
+    /// What the record has yet to take in.
+    pub(crate) fn newly_covered(&self) -> Vec<Arc<Entry>> {
+        [&self.inherited[..], &self.live.tail[..self.cut]].concat()
+    }
+
     pub(crate) fn kept(&self) -> &[Arc<Entry>] {
         &self.live.tail[self.cut..]
     }
@@ -200,8 +190,8 @@ impl Plan {
     pub(crate) fn brief(&self) -> Brief {
         let Request { settings, budget, focus, .. } = &self.request;
         let (mut entries, mut previous_summary) = match &self.redo {
-            Some(redo) => ([&redo.entries[..], &self.entries].concat(), redo.previous_summary.clone()),
-            None => (self.entries.clone(), self.live.summary().map(|last| last.account().to_owned())),
+            Some(redo) => ([retold(&redo.entries), self.carried.told.clone()].concat(), redo.previous_summary.clone()),
+            None => (self.carried.told.clone(), self.live.summary().map(|last| last.account().to_owned())),
         };
         if let Some(inherited) = entries.first().and_then(|first| inherited_summary(first)) {
             previous_summary = Some(account_in(inherited).to_owned());

@@ -29,7 +29,7 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-pub(crate) fn mask(text: &str) -> Cow<'_, str> {
+pub fn mask(text: &str) -> Cow<'_, str> {
     let shaped = |found: &Captures| if is_identifier(&found[0]) { found[0].to_owned() } else { MASK.to_owned() };
     let named = |found: &Captures| match (found.get(1), found.get(3)) {
         (Some(name), _) if !is_secret(name.as_str(), &found[2]) => found[0].to_owned(),

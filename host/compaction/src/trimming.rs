@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
-use tersely_transcript::{Block, EntryId, Live, Origin, Part, Role, Trim, View, tokens};
+use tersely_formats::harness;
+use tersely_transcript::{Block, EntryId, Extra, Kind, Live, Origin, Part, Passage, Rank, Role, Trim, View, tokens};
+
+use crate::holds_name;
 
 pub type Trims = BTreeMap<EntryId, Trim>;
 
@@ -15,6 +18,22 @@ fn trimmable<'a>(live: &Live, view: &'a View) -> Vec<(&'a EntryId, &'a Part)> {
     let in_tail: HashSet<_> = live.tail.iter().filter(|e| e.outgoing().is_some()).map(|e| &e.id).collect();
     let with_id = |part: &'a Part| Some((&part.source.as_ref()?.id, part)).filter(|(id, _)| in_tail.contains(id));
     view.parts.iter().filter_map(with_id).collect()
+}
+
+/// For each of `parts`, the tokens in it of instructions and settings.
+fn standing_tokens(parts: &[(&EntryId, &Part)]) -> Vec<u32> {
+    let messages: Vec<_> = parts.iter().map(|(_, part)| &*part.message).collect();
+    let size = |passage: &Passage| match passage.kind {
+        Kind::Standing { rank, .. } if rank < Rank::File => tokens::of_text(&passage.text) + 1,
+        _ => 0,
+    };
+    harness::read(&messages).iter().map(|meaning| meaning.passages.iter().map(size).sum()).collect()
+}
+
+/// Those of `parts` that are not mostly instructions.
+fn expendable<'a>(parts: &[(&'a EntryId, &'a Part)]) -> Vec<(&'a EntryId, &'a Part)> {
+    let sized = parts.iter().zip(standing_tokens(parts));
+    sized.filter(|((_, part), standing)| *standing < part.tokens / 2).map(|(part, _)| *part).collect()
 }
 
 /// Clips the largest of `parts` alike, so that the view fits `room`. None goes below `floor`,
@@ -40,17 +59,20 @@ pub fn unclip(view: &View, threshold_room: u32) -> Option<Trims> {
 
 /// Trims that make the view fit by clipping only tool results that take a third of the room or more.
 pub fn oversized_results(live: &Live, view: &View, room: u32) -> Option<Trims> {
-    let mut results = trimmable(live, view);
+    let mut results = expendable(&trimmable(live, view));
     results.retain(|(_, part)| part.message.role == Role::ToolResult);
     // Leaves some slack, so that the next message need not wait for the compaction either.
     level(view, &results, room - room / 12, room / 3)
 }
 
-/// The last resort: trims that make the view fit, sparing a person's words for as long as it can.
+/// The last resort: trims that make the view fit, sparing a person's words, and then instructions, for as long
+/// as it can.
 pub fn to_fit(live: &Live, view: &View, room: u32) -> Option<Trims> {
     let mut all = trimmable(live, view);
     all.retain(|(_, part)| !part.message.is_instruction());
-    let others: Vec<_> = all.iter().copied().filter(|(_, part)| part.message.origin() != Origin::Person).collect();
+    let expendable = expendable(&all);
+    let mut others = expendable.clone();
+    others.retain(|(_, part)| harness::origin(&part.message) != Origin::Person);
     // What the model is to answer stays whole if it can.
     let is_newest = |part: &Part| view.parts.last().is_some_and(|last| std::ptr::eq(last, part));
     let older: Vec<_> = others.iter().copied().filter(|(_, part)| !is_newest(part) || part.tokens > room / 3).collect();
@@ -59,9 +81,25 @@ pub fn to_fit(live: &Live, view: &View, room: u32) -> Option<Trims> {
         (&older, room - room / 6, (room / 16).max(MIN_CLIP)),
         (&older, room, MIN_CLIP * 2),
         (&others, room, MIN_CLIP * 2),
+        (&expendable, room, MIN_CLIP),
         (&all, room, MIN_CLIP),
     ];
     tries.into_iter().find_map(|(parts, room, floor)| level(view, parts, room, floor))
+}
+
+/// Leaves out the provider's own encrypted compactions: the one that `refusal` names, or else all. Says too
+/// whether it names one.
+pub fn encrypted_compactions(view: &View, refusal: &str) -> (Trims, bool) {
+    fn item(block: &Block) -> Option<&Extra> {
+        let Block::Opaque(item) = block else { return None };
+        (block.opaque_type()?.starts_with("compaction") && item.contains_key("encrypted_content")).then_some(item)
+    }
+    let holders =
+        view.parts.iter().filter_map(|part| Some((part.source.as_ref()?, part.message.content.iter().find_map(item)?)));
+    let is_named = |item: &Extra| item.get("id").and_then(|id| id.as_str()).is_some_and(|id| holds_name(refusal, id));
+    let any_named = holders.clone().any(|(_, item)| is_named(item));
+    let blamed = holders.filter(|(_, item)| !any_named || is_named(item));
+    (blamed.map(|(entry, _)| (entry.id.clone(), Trim::Unreadable)).collect(), any_named)
 }
 
 /// Drops the images of the newest message that has any.
@@ -117,7 +155,12 @@ pub fn prune(live: &Live, view: &View, window: u32, tools: &PrunedTools, placeho
     let admitted = |part: &Part| {
         part.message.tool_call_id.as_ref().and_then(|id| names.get(id)).is_some_and(|name| tools.admit(name))
     };
-    let results: Vec<_> = old.iter().filter(|(_, part)| admitted(part)).collect();
+    let results: Vec<_> = old
+        .iter()
+        .zip(standing_tokens(old))
+        .filter(|((_, part), standing)| *standing == 0 && admitted(part))
+        .map(|(result, _)| result)
+        .collect();
 
     let clipped = |part: &Part| if part.tokens > SOFT_LIMIT { SOFT_LIMIT / 4 * 3 } else { part.tokens };
     for &&(id, part) in results.iter().filter(|(_, part)| part.tokens > SOFT_LIMIT) {

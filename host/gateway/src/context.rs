@@ -83,6 +83,14 @@ impl Prepared {
         self.tokens() <= self.budget.limits.fits
     }
 
+    pub fn has_thinking(&self) -> bool {
+        self.view
+            .parts
+            .iter()
+            .flat_map(|part| part.message.content.iter())
+            .any(|block| matches!(block, Block::Thinking { .. }))
+    }
+
     fn media_bytes(&self) -> usize {
         let bytes = |block: &Block| if let Block::Image { data, .. } = block { data.len() } else { 0 };
         self.view.parts.iter().flat_map(|part| part.message.content.iter()).map(bytes).sum()

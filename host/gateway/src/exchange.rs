@@ -62,9 +62,17 @@ impl Gateway {
                     let newest = trimming::newest_media(&prepared.live, &prepared.view);
                     prepared.rewrite(branch, setting, newest).await?
                 }
-                ErrorClass::Signature if !without_thinking => {
-                    without_thinking = true;
-                    prepared.rewrite(branch, setting, Trims::new()).await?
+                ErrorClass::Signature => {
+                    let (unreadable, is_named) = trimming::encrypted_compactions(&prepared.view, &refusal.message);
+                    // Thinking is the smaller loss, so it goes first unless the refusal names something else.
+                    if !is_named && !without_thinking && (unreadable.is_empty() || prepared.has_thinking()) {
+                        without_thinking = true;
+                        prepared.rewrite(branch, setting, Trims::new()).await?
+                    } else if unreadable.is_empty() {
+                        return Ok(Exchanged { answer, prepared });
+                    } else {
+                        prepared.rewrite(branch, setting, unreadable).await?
+                    }
                 }
                 ErrorClass::PayloadTooLarge if !media.is_empty() => prepared.rewrite(branch, setting, media).await?,
                 ErrorClass::ContextOverflow | ErrorClass::PayloadTooLarge
@@ -97,7 +105,8 @@ impl Gateway {
 /// Whether a proxy's client asks for so much output that no summary would be small enough.
 /// Trying would only leave a crushed context for its later requests.
 fn is_doomed(branch: &Branch, setting: &Setting, refusal: &Refusal) -> bool {
-    let (window, output) = (refusal.limit.or(setting.window), setting.max_output.filter(|_| !branch.follows_leaf()));
+    let (window, output) =
+        (refusal.limit.or(setting.window), setting.reserved_output().filter(|_| !branch.follows_leaf()));
     window.zip(output).is_some_and(|(window, output)| output.saturating_add(setting.fixed) > window - window / 8)
 }
 
@@ -112,7 +121,7 @@ async fn tighten(branch: &Branch, setting: &mut Setting, refused: &Prepared, ref
     }
     let mut locked = branch.lock().await?;
     // The provider's total may include the output that was asked for.
-    let reported = refusal.tokens.map(|total| total.saturating_sub(setting.max_output.max(asked).unwrap_or(0)));
+    let reported = refusal.tokens.map(|total| total.saturating_sub(setting.reserved_output().unwrap_or(0)));
     if let Some(reported) = reported.filter(|&reported| reported > counted && reported / 3 < counted) {
         setting.observe(&mut locked.row, refused.estimate(), reported);
     }

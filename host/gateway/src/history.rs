@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tersely_formats::harness;
 use tersely_store::{StoreError, TranscriptTree};
 use tersely_transcript::{Body, Entry, EntryId, Marker, Message, Origin, Tree};
 
@@ -74,7 +75,8 @@ impl Gateway {
         refuse_proxy(key)?;
         let session = self.session_slot(key)?;
         let request = entries.last().and_then(|entry| entry.message()?.idempotency_key.clone());
-        let spoken = entries.iter().position(|entry| entry.message().is_some_and(|m| m.origin() == Origin::Person));
+        let spoken =
+            entries.iter().position(|entry| entry.message().is_some_and(|m| harness::origin(m) == Origin::Person));
         if spoken.is_some() {
             self.greet_between_turns(&session, Arrival { idempotency_key: request.as_deref(), resumes: None }).await?;
         }
@@ -178,7 +180,7 @@ fn withheld(lines: &[Box<RawValue>]) -> Vec<EntryId> {
 fn descend(tree: &TranscriptTree, mut id: EntryId, steps: usize) -> tersely_store::Result<EntryId> {
     for _ in 0..steps {
         let goes_on = |child: &Arc<Entry>| !child.is_side() && !matches!(child.body, Body::Leaf { .. });
-        let Some(child) = tree.children(&id, MAX_FORKS)?.into_iter().rfind(goes_on) else { break };
+        let Some(child) = tree.children(Some(&id), MAX_FORKS)?.into_iter().rfind(goes_on) else { break };
         id.clone_from(&child.id);
     }
     Ok(id)

@@ -1,6 +1,7 @@
 //! Generated from the WIT, with the one conversion that imports and exports share.
 
-use tersely_transcript::{Entry, Origin, Role};
+use tersely_formats::harness;
+use tersely_transcript::{Entry, Meaning, Message, Origin, Role};
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -21,13 +22,20 @@ pub use tersely::plugin::{history, host, http, model, types, workspace};
 
 /// The entries as a guest sees them. Those that say nothing to a model are left out.
 pub fn entries(entries: &[impl AsRef<Entry>]) -> Vec<types::Entry> {
-    entries.iter().filter_map(|one| entry(one.as_ref())).collect()
+    let (entries, messages): (Vec<_>, Vec<_>) =
+        entries.iter().map(AsRef::as_ref).filter_map(|one| Some((one, &**one.outgoing()?))).unzip();
+    let meanings = harness::read(&messages);
+    entries
+        .into_iter()
+        .zip(messages)
+        .zip(&meanings)
+        .map(|((one, message), meaning)| entry(one, message, meaning))
+        .collect()
 }
 
-fn entry(entry: &Entry) -> Option<types::Entry> {
-    let message = entry.outgoing()?;
-    let (origin, text) = match message.origin() {
-        Origin::Person => (types::Origin::Person, message.typed().join("\n")),
+fn entry(entry: &Entry, message: &Message, meaning: &Meaning) -> types::Entry {
+    let (origin, text) = match meaning.origin {
+        Origin::Person => (types::Origin::Person, meaning.typed()),
         Origin::Harness => (types::Origin::Harness, message.text().into_owned()),
         Origin::Model => (types::Origin::Model, message.text().into_owned()),
         Origin::Tool => (types::Origin::Tool, message.text().into_owned()),
@@ -44,7 +52,7 @@ fn entry(entry: &Entry) -> Option<types::Entry> {
         name: call.name.clone(),
         arguments: call.arguments_json().into_owned(),
     });
-    Some(types::Entry {
+    types::Entry {
         id: entry.id.clone(),
         role,
         origin,
@@ -54,5 +62,5 @@ fn entry(entry: &Entry) -> Option<types::Entry> {
         is_error: message.failed(),
         timestamp: entry.timestamp.clone(),
         tokens: entry.tokens(),
-    })
+    }
 }

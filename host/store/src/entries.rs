@@ -148,10 +148,10 @@ impl TranscriptTree<'_> {
         self.select(sql, params![self.number, limit])
     }
 
-    /// The first `limit` children of an entry.
-    pub fn children(&self, id: &str, limit: u32) -> Result<Vec<Arc<Entry>>> {
+    /// The first `limit` children of an entry, or roots.
+    pub fn children(&self, id: Option<&str>, limit: u32) -> Result<Vec<Arc<Entry>>> {
         let sql =
-            "SELECT json FROM entries INDEXED BY entries_by_parent WHERE transcript = ? AND parent_id = ? LIMIT ?";
+            "SELECT json FROM entries INDEXED BY entries_by_parent WHERE transcript = ? AND parent_id IS ? LIMIT ?";
         self.select(sql, params![self.number, id, limit])
     }
 

@@ -1,9 +1,11 @@
 //! What a `compaction` entry holds.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::Value;
 
-use crate::{EntryId, Extra};
+use crate::{EntryId, Excerpt, Extra};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,6 +51,9 @@ pub struct Provenance {
     pub account_bytes: usize,
     /// Covered entries that stay live, oldest first: instructions, pins and extension state.
     pub carried: Vec<EntryId>,
+    /// For those of which only a part stays, that part.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub excerpts: BTreeMap<EntryId, Excerpt>,
     /// A later entry that a branch must hold too, since a pin or state that hangs there had a say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requires: Option<EntryId>,

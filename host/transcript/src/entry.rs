@@ -5,8 +5,10 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::view::{BRANCH_LEAD, SUMMARY_LEAD, framed};
-use crate::{Block, Compaction, Content, Extra, Message, Origin, Role, tokens};
+use crate::view::{BRANCH_LEAD, SHELL_LEAD, SUMMARY_LEAD, framed};
+use crate::{Block, Compaction, Content, Excerpt, Extra, Message, Origin, Role, tokens};
+
+const BACKFILLED: &str = "backfilled";
 
 /// Unique within one transcript; a fork copies ids.
 pub type EntryId = String;
@@ -56,6 +58,9 @@ pub struct Entry {
     /// A compaction and its undo are anchored at the last entry that it covers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub anchor_id: Option<EntryId>,
+    /// Set on a copy that shows only this much of the stored message.
+    #[serde(skip)]
+    excerpt: Option<Excerpt>,
     #[serde(skip)]
     outgoing: Memo,
 }
@@ -167,6 +172,7 @@ impl Entry {
             timestamp,
             append_mode: None,
             anchor_id: None,
+            excerpt: None,
             outgoing: Memo::default(),
         }
     }
@@ -220,6 +226,33 @@ impl Entry {
         }
     }
 
+    /// A copy whose [`Entry::outgoing`] is only this part of the message.
+    pub fn showing(&self, excerpt: Excerpt) -> Arc<Self> {
+        Arc::new(Self { excerpt: Some(excerpt), ..self.clone() })
+    }
+
+    pub fn excerpt(&self) -> Option<&Excerpt> {
+        self.excerpt.as_ref()
+    }
+
+    /// The entry as it is stored, where this is a copy that shows less.
+    pub fn whole(self: &Arc<Self>) -> Arc<Self> {
+        if self.excerpt.is_none() { self.clone() } else { Arc::new(Self { excerpt: None, ..Self::clone(self) }) }
+    }
+
+    /// Says that the timestamp is when Tersely first saw the message, which is older by an unknown time.
+    pub fn mark_backfilled(&mut self) {
+        if let Body::Message { extra, .. } = &mut self.body {
+            extra.insert(BACKFILLED.into(), true.into());
+        }
+    }
+
+    /// The day on which it was written, as `YYYY-MM-DD`, if that is known.
+    pub fn written_on(&self) -> Option<&str> {
+        let is_backfilled = matches!(&self.body, Body::Message { extra, .. } if extra.contains_key(BACKFILLED));
+        self.timestamp.get(..10).filter(|day| !is_backfilled && day.parse::<jiff::civil::Date>().is_ok())
+    }
+
     /// What this entry says to a model, if anything: a system, developer, user, assistant or
     /// tool message. Worked out once, so an entry's body must not change afterwards.
     pub fn outgoing(&self) -> Option<&Arc<Message>> {
@@ -233,7 +266,8 @@ impl Entry {
 
     fn sized(&self) -> Option<&(Arc<Message>, u32)> {
         let size = || {
-            let message = outgoing(&self.body)?;
+            let whole = outgoing(&self.body)?;
+            let message = self.excerpt.as_ref().map_or(whole.clone(), |excerpt| Arc::new(excerpt.apply(&whole)));
             let tokens = tokens::of_message(&message);
             Some((message, tokens))
         };
@@ -285,7 +319,7 @@ fn is_for_gateway(message: &Message) -> bool {
 
 fn shell_command(message: &Message) -> Message {
     let (command, output) = (message.field("command"), message.field("output"));
-    let mut text = format!("[The user ran a shell command]\n$ {command}\n{output}");
+    let mut text = format!("{SHELL_LEAD}\n$ {command}\n{output}");
     if let Some(code) = message.extra.get("exitCode").and_then(Value::as_i64).filter(|&code| code != 0) {
         text += &format!("\n[exit code {code}]");
     }

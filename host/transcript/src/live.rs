@@ -14,7 +14,7 @@ use crate::{Body, Compaction, Entry, EntryId, Marker, Tree};
 pub struct Live {
     /// The compaction in force.
     pub compaction: Option<Arc<Entry>>,
-    /// The covered entries that it keeps live, oldest first.
+    /// The covered entries that it keeps live, oldest first, each showing the part that stays.
     pub carried: Vec<Arc<Entry>>,
     /// Everything after the covered entries, oldest first, each followed by its side entries.
     pub tail: Vec<Arc<Entry>>,
@@ -64,10 +64,15 @@ impl Live {
         live.tail.reverse();
         live.undone = last_undo.is_some_and(|at| live.compaction.as_ref().is_none_or(|c| at >= c.timestamp));
 
-        let carried = live.summary().and_then(|c| c.provenance.as_ref()).map(|made| made.carried.clone());
-        for id in carried.unwrap_or_default() {
-            live.carried.extend(tree.entry(&id)?);
+        let mut carried = Vec::new();
+        if let Some(made) = live.summary().and_then(|compaction| compaction.provenance.as_ref()) {
+            for id in &made.carried {
+                let shown =
+                    |entry: Arc<Entry>| made.excerpts.get(id).map_or(entry.clone(), |part| entry.showing(part.clone()));
+                carried.extend(tree.entry(id)?.map(shown));
+            }
         }
+        live.carried = carried;
         Ok(live)
     }
 

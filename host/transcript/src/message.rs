@@ -32,7 +32,7 @@ pub struct Message {
     pub role: Role,
     #[serde(default, skip_serializing_if = "Content::is_absent")]
     pub content: Content,
-    /// Set where the source says who wrote the message; see [`Message::origin`].
+    /// Set where the source says who wrote the message. Otherwise its role and its wording tell.
     #[serde(rename = "writtenBy", skip_serializing_if = "Option::is_none")]
     pub written_by: Option<Origin>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,11 +87,20 @@ impl Message {
         texts.fold(first, |all, next| Cow::Owned(all.into_owned() + "\n" + next))
     }
 
-    /// The text, then each call's name and the strings among its arguments, without JSON escapes.
+    /// The text, that of attachments, then each call's name and the strings among its arguments, without
+    /// JSON escapes.
     pub fn full_text(&self) -> String {
-        let text = self.text();
+        let attached = self.content.iter().filter_map(Block::attached_text).map(Cow::Owned);
         let calls = self.calls().flat_map(|call| std::iter::once(call.name.as_str()).chain(call.strings()));
-        std::iter::once(&*text).chain(calls).filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
+        let pieces = std::iter::once(self.text()).chain(attached).chain(calls.map(Cow::Borrowed));
+        pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The same message with other blocks.
+    pub(crate) fn with_content(&self, blocks: Vec<Block>) -> Self {
+        let mut message = self.clone();
+        *message.content = blocks;
+        message
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
@@ -123,6 +132,16 @@ impl Message {
 
     pub fn is_instruction(&self) -> bool {
         matches!(self.role, Role::System | Role::Developer)
+    }
+
+    /// A field that only the message's own API knows.
+    pub fn native(&self, key: &str) -> Option<&Value> {
+        self.extra.get(self.api.as_deref()?)?.get(key)
+    }
+
+    /// Whether an instruction sets something by its fields, and so counts even with no content.
+    pub fn has_settings(&self) -> bool {
+        self.is_instruction() && self.native("output_config").is_some()
     }
 
     /// A text field that only some roles have, such as a shell message's `command`.
@@ -227,10 +246,13 @@ impl Block {
         }
     }
 
-    /// Inline images, and a provider's references to images and files.
+    /// Inline images, and a provider's images, sounds and files, except those that it is given as text.
     pub fn is_media(&self) -> bool {
-        let names_media = |kind: &str| ["image", "file", "document", "audio"].iter().any(|m| kind.contains(m));
-        matches!(self, Self::Image { .. }) || self.opaque_type().is_some_and(names_media)
+        let Self::Opaque(fields) = self else { return matches!(self, Self::Image { .. }) };
+        let kind = self.opaque_type().unwrap_or_default();
+        let source = fields.get("source").and_then(|source| source["type"].as_str());
+        let is_text = matches!(source, Some("text" | "content")) || kind.contains("search");
+        !is_text && ["image", "file", "document", "audio"].iter().any(|media| kind.contains(media))
     }
 
     pub fn is_blank(&self) -> bool {

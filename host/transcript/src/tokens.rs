@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::attachment::is_encoded;
 use crate::{Block, Message};
 
 /// Role markers and separators around one message.
@@ -59,15 +60,27 @@ pub fn of_block(block: &Block) -> u32 {
     match block {
         Block::Text { text, .. } | Block::Thinking { thinking: text, .. } => of_text(text) + 1,
         Block::ToolCall(call) => PER_CALL + of_text(&call.name) + of_text(&call.arguments_json()),
+        Block::Opaque(fields) if block.opaque_type() == Some("additional_tools") => fields.values().map(of_tools).sum(),
         Block::Opaque(fields) if !block.is_media() => fields.values().map(of_opaque).sum(),
         _ => PER_IMAGE,
     }
 }
 
+/// Whether a tool's declaration is kept from the model until the tool is loaded.
+pub fn is_deferred(tool: &Value) -> bool {
+    tool["defer_loading"] == true
+}
+
+/// A list of tools, and of namespaces of them.
+fn of_tools(tools: &Value) -> u32 {
+    let of_tool = |tool: &Value| tool.get("tools").map_or_else(|| of_opaque(tool), of_tools);
+    tools.as_array().into_iter().flatten().filter(|tool| !is_deferred(tool)).map(of_tool).sum()
+}
+
 fn of_opaque(value: &Value) -> u32 {
     match value {
         // Ciphertext in base64 stands for fewer tokens than it would take to spell.
-        Value::String(text) if text.len() > 256 && !text.contains(' ') => of_text(text) / 2,
+        Value::String(text) if is_encoded(text) => of_text(text) / 2,
         Value::String(text) => of_text(text) + 1,
         Value::Array(items) => items.iter().map(of_opaque).sum(),
         Value::Object(fields) => fields.values().map(of_opaque).sum(),

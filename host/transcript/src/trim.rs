@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::{Block, Message, ToolCall, tokens};
 
+const UNREADABLE_NOTE: &str = "[A summary of the conversation so far stood here, and can no longer be read]";
 const MEDIA_NOTE: &str = "[An image or file was left out here]";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub enum Trim {
     DropMedia,
     /// Put this text in the place of the whole content.
     Clear(String),
+    /// The entry is a provider's own compaction, which it can no longer read.
+    Unreadable,
 }
 
 impl Trim {
@@ -26,6 +29,7 @@ impl Trim {
     pub fn apply(&self, message: &mut Message, id: &str) {
         match self {
             Self::Clear(placeholder) => message.content = vec![Block::text(placeholder)].into(),
+            Self::Unreadable => *message = Message::harness(UNREADABLE_NOTE),
             Self::DropMedia => drop_media(message, 0),
             Self::Unclip => {}
             Self::Clip(limit) | Self::Prune(limit) => {
@@ -61,7 +65,7 @@ fn clip(message: &mut Message, limit: u32, note: &str) {
 }
 
 /// Shortens the long strings, so that the call keeps its shape and its short arguments.
-fn clip_call(call: &mut ToolCall, limit: u32, note: &str) {
+pub(crate) fn clip_call(call: &mut ToolCall, limit: u32, note: &str) {
     let size = |call: &ToolCall| tokens::of_block(&Block::ToolCall(call.clone()));
     call.arguments_text = None;
     let mut room = limit;

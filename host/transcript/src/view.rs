@@ -13,6 +13,12 @@ pub(crate) const SUMMARY_LEAD: &str = include_str!("../prompts/summary-lead.md")
 pub(crate) const BRANCH_LEAD: &str = include_str!("../prompts/branch-lead.md");
 const NO_RESULT: &str = "No result was recorded for this call.";
 const NO_OPENING: &str = "[The conversation starts here]";
+const STRAY_LEAD: &str = "[Output of an earlier tool call]";
+pub(crate) const SHELL_LEAD: &str = "[The user ran a shell command]";
+
+/// How the texts start that Tersely itself sends in the user's role.
+pub const OWN_OPENINGS: [&str; 5] =
+    [SUMMARY_LEAD.trim_ascii(), BRANCH_LEAD.trim_ascii(), NO_OPENING, STRAY_LEAD, SHELL_LEAD];
 
 /// One outgoing message.
 #[derive(Debug, Clone)]
@@ -65,12 +71,15 @@ pub struct View {
 impl View {
     pub fn of(live: &Live) -> Self {
         let mut view = Self::default();
-        view.parts.extend(live.carried.iter().filter_map(Part::of));
+        let rewrites = Rewrites::of(live);
+        // Other trims were made for a whole entry, and would cut into the instructions that stay of it.
+        let is_readable = |entry: &&Arc<Entry>| !rewrites.trims_of(entry).contains(&Trim::Unreadable);
+        view.parts.extend(live.carried.iter().filter(is_readable).filter_map(Part::of));
         if let Some(summary) = live.summary() {
             view.parts.push(Part { source: live.compaction.clone(), ..Self::summary_part(&summary.summary) });
             view.rewritten = true;
         }
-        let tail = view.rewrite(live);
+        let tail = view.rewrite(live, &rewrites);
         view.pair(tail);
         view.open_with_user();
         view
@@ -90,34 +99,19 @@ impl View {
     }
 
     /// The tail's messages, with the stored rewrites replayed.
-    fn rewrite(&mut self, live: &Live) -> Vec<Part> {
-        let mut trims: HashMap<EntryId, Vec<Trim>> = HashMap::new();
-        let (mut rewritten_at, mut started_from) = (0, None);
-        for (at, entry) in live.tail.iter().enumerate() {
-            if let Some(Marker::Rewrite { compaction_id, trims: more }) = entry.marker() {
-                (rewritten_at, started_from) = (at, compaction_id);
-                for (id, trim) in more {
-                    let earlier = trims.entry(id).or_default();
-                    match trim {
-                        Trim::Unclip => earlier.retain(|trim| !matches!(trim, Trim::Clip(_))),
-                        trim => earlier.push(trim),
-                    }
-                }
-            }
-        }
-        let prefix_changed = started_from.as_ref() != live.compaction.as_ref().map(|entry| &entry.id);
-
+    fn rewrite(&mut self, live: &Live, rewrites: &Rewrites) -> Vec<Part> {
+        let prefix_changed = rewrites.started_from.as_ref() != live.compaction.as_ref().map(|entry| &entry.id);
         let mut parts = Vec::with_capacity(live.tail.len());
         for (at, entry) in live.tail.iter().enumerate() {
             let Some(mut part) = Part::of(entry) else { continue };
-            for trim in trims.get(&entry.id).into_iter().flatten() {
+            for trim in rewrites.trims_of(entry) {
                 let before = part.tokens;
                 part.edit(|message| trim.apply(message, &entry.id));
                 if matches!(trim, Trim::Clip(_)) {
                     self.clipped.push((entry.id.clone(), before.saturating_sub(part.tokens)));
                 }
             }
-            if at < rewritten_at {
+            if at < rewrites.last_at {
                 part.remove_blocks(is_signed);
             }
             self.has_stale_thinking |= prefix_changed && part.message.content.iter().any(is_signed);
@@ -192,12 +186,43 @@ impl View {
     }
 }
 
+/// What the [`Marker::Rewrite`]s in a tail add up to.
+#[derive(Default)]
+struct Rewrites {
+    trims: HashMap<EntryId, Vec<Trim>>,
+    /// The position of the last one, and the compaction that it names.
+    last_at: usize,
+    started_from: Option<EntryId>,
+}
+
+impl Rewrites {
+    fn of(live: &Live) -> Self {
+        let mut rewrites = Self::default();
+        for (at, entry) in live.tail.iter().enumerate() {
+            let Some(Marker::Rewrite { compaction_id, trims }) = entry.marker() else { continue };
+            (rewrites.last_at, rewrites.started_from) = (at, compaction_id);
+            for (id, trim) in trims {
+                let earlier = rewrites.trims.entry(id).or_default();
+                match trim {
+                    Trim::Unclip => earlier.retain(|trim| !matches!(trim, Trim::Clip(_))),
+                    trim => earlier.push(trim),
+                }
+            }
+        }
+        rewrites
+    }
+
+    fn trims_of(&self, entry: &Entry) -> &[Trim] {
+        self.trims.get(&entry.id).map_or(&[], Vec::as_slice)
+    }
+}
+
 fn is_signed(block: &Block) -> bool {
     matches!(block, Block::Thinking { signature: Some(signature), .. } if !signature.is_empty())
 }
 
 fn says_something(part: &Part) -> bool {
-    part.message.content.iter().any(|block| !matches!(block, Block::Thinking { .. }))
+    part.message.content.iter().any(|block| !matches!(block, Block::Thinking { .. })) || part.message.has_settings()
 }
 
 fn missing_result(id: &str, name: &str) -> Part {
@@ -208,7 +233,7 @@ fn missing_result(id: &str, name: &str) -> Part {
 /// No provider takes a result without its call, but dropping it would lose what the tool said.
 fn stray_result(mut part: Part) -> Part {
     part.edit(|message| {
-        let text = format!("[Output of an earlier tool call]\n{}", fence("tool-output", &message.text()));
+        let text = format!("{STRAY_LEAD}\n{}", fence("tool-output", &message.text()));
         *message = Message { written_by: Some(Origin::Tool), ..Message::user(text) };
     });
     part

@@ -71,6 +71,16 @@ mod tests {
     }
 
     #[test]
+    fn never_shows_a_request_without_the_later_ones() {
+        let later = "Stop that now: open a pull request for each fix instead, and wait for my review.";
+        let entries = [vec![user("Push."), assistant("Ok."), user(later), assistant("Ok.")], turn(1)].concat();
+        for budget in 20..200 {
+            let text = digest(entries.clone(), None, budget);
+            assert!(text.contains("Stop that now") || !text.contains("Push."), "{budget}: {text}");
+        }
+    }
+
+    #[test]
     fn carries_on_from_another_providers_summary() {
         let text = digest(turn(1), Some("## Decisions\n- Use Postgres.".into()), 500);
         assert!(digest(turn(2), Some(text), 500).contains("Use Postgres."));

@@ -16,13 +16,19 @@ pub fn within(account: Account, budget: u32) -> Account {
 
     let parents = parents(&lines);
     let mut chosen = vec![false; lines.len()];
+    let mut sizes = vec![None; lines.len()];
     let mut room = budget.saturating_sub(count_tokens(HEADING) + NOTE_TOKENS);
     for (at, _) in order {
         // A line makes sense only under the request, and the remark, that it belongs to.
-        let missing: Vec<_> = std::iter::successors(Some(at), |&at| parents[at]).filter(|&at| !chosen[at]).collect();
-        if let Some(left) = room.checked_sub(missing.iter().map(|&at| count_tokens(&lines[at].to_string())).sum()) {
+        let mut missing = std::iter::successors(Some(at), |&at| parents[at]).take_while(|&at| !chosen[at]);
+        let mut taken = Vec::new();
+        let pay = |left: u32, at: usize| {
+            taken.push(at);
+            left.checked_sub(*sizes[at].get_or_insert_with(|| count_tokens(&lines[at].to_string())))
+        };
+        if let Some(left) = missing.try_fold(room, pay) {
             room = left;
-            missing.into_iter().for_each(|at| chosen[at] = true);
+            taken.into_iter().for_each(|at| chosen[at] = true);
         }
         if room < 5 {
             break;
@@ -62,12 +68,15 @@ fn worths(lines: &[Line]) -> Vec<f32> {
     worths
 }
 
+/// The line without which each is not shown. For a request it is the next one, which may have withdrawn it.
 fn parents(lines: &[Line]) -> Vec<Option<usize>> {
-    let mut turn = None;
-    let parent = |(at, line): (usize, &Line)| match line.kind {
-        Kind::Asked => turn.replace(at).and(None),
-        Kind::More => at.checked_sub(1),
-        _ => turn,
-    };
-    lines.iter().enumerate().map(parent).collect()
+    let (mut parents, mut turn) = (vec![None; lines.len()], None);
+    for (at, line) in lines.iter().enumerate() {
+        match line.kind {
+            Kind::Asked => turn.replace(at).into_iter().for_each(|earlier| parents[earlier] = Some(at)),
+            Kind::More => parents[at] = at.checked_sub(1),
+            _ => parents[at] = turn,
+        }
+    }
+    parents
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde::Deserialize;
+use tersely_formats::harness;
 use tersely_gateway::deliverable;
 use tersely_transcript::{Entry, Message, Origin};
 
@@ -26,8 +27,8 @@ pub(super) async fn show(chat: &Chat<'_>) -> Result<()> {
 }
 
 fn said(message: &Message) -> Option<String> {
-    match message.origin() {
-        Origin::Person => Some(format!("\n> {}", message.typed().join("\n"))),
+    match harness::origin(message) {
+        Origin::Person => Some(format!("\n> {}", harness::meaning(message).typed())),
         Origin::Model => deliverable(&message.text()),
         Origin::Harness | Origin::Tool => None,
     }

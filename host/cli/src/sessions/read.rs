@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
+use tersely_formats::harness;
 use tersely_gateway::{BranchEnd, Checkpoint, SessionDetail, SessionKind, SessionList, SessionSummary};
 use tersely_transcript::{Body, Entry, Origin};
 
@@ -193,7 +194,7 @@ fn passage(entry: &Entry) -> Option<String> {
         (Body::BranchSummary { summary, .. }, _) => ("branch summary", summary.clone()),
         (_, message) => {
             let message = message?;
-            let who = match message.origin() {
+            let who = match harness::origin(message) {
                 Origin::Person => "user",
                 Origin::Harness => "harness",
                 Origin::Model => "assistant",

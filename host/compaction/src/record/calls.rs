@@ -1,56 +1,31 @@
-//! Reads what a tool call did from the names that agents commonly give tools and arguments.
+//! Puts a tool call, or its failure, in a few words.
 
-use serde::{Deserialize, Serialize};
-use tersely_transcript::{ToolCall, tokens};
+use tersely_transcript::{Act, ToolCall, tokens};
 
 use crate::secrets;
 
-const PATH_KEYS: [&str; 7] = ["path", "file_path", "filePath", "file", "filename", "target_file", "notebook_path"];
 const SUBJECT_KEYS: [&str; 6] = ["command", "cmd", "pattern", "query", "url", "description"];
-const CHANGING: [&str; 6] = ["write", "edit", "patch", "replace", "create", "insert"];
-const READING: [&str; 3] = ["read", "view", "open"];
-const PATCH_HEADERS: [&str; 3] = ["*** Update File: ", "*** Add File: ", "*** Delete File: "];
-const MAX_PATH: usize = 300;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Access {
-    Read,
-    Changed,
-}
-
-fn argument<'a>(call: &'a ToolCall, keys: &[&str]) -> Option<&'a str> {
-    keys.iter().find_map(|key| call.arguments.get(key)?.as_str())
-}
-
-/// The file that a call reads or changes, if it is that kind of call.
-fn file(call: &ToolCall) -> Option<(&str, Access)> {
-    let path = argument(call, &PATH_KEYS).filter(|path| path.len() <= MAX_PATH && !path.contains('\n'))?;
-    // An editor tool with sub-commands may only be viewing.
-    let verb = argument(call, &["command"]).unwrap_or(&call.name).to_lowercase();
-    let is_among = |verbs: &[&str]| verbs.iter().any(|word| verb.contains(word));
-    let access = is_among(&CHANGING).then_some(Access::Changed).or(is_among(&READING).then_some(Access::Read))?;
-    Some((path, access))
-}
-
-pub(super) fn files(call: &ToolCall) -> Vec<(&str, Access)> {
-    let patches = call.strings().into_iter().filter(|text| text.contains("*** Begin Patch"));
-    let patched =
-        patches.flat_map(str::lines).filter_map(|line| PATCH_HEADERS.iter().find_map(|h| line.strip_prefix(h)));
-    file(call).into_iter().chain(patched.map(|path| (path.trim(), Access::Changed))).collect()
+/// The file that a call is about. A shell command is about more than the files in it.
+fn file<'a>(call: &ToolCall, acts: &'a [Act]) -> Option<&'a str> {
+    let is_shell = ["command", "cmd"].iter().any(|key| call.arguments.get(key).is_some());
+    acts.iter().find_map(|act| match act {
+        Act::Read(path) | Act::Change(path) if !is_shell || call.strings().contains(&path.as_str()) => Some(&**path),
+        _ => None,
+    })
 }
 
 /// Where the names in a call and its result come from: the file, or else the tool.
-pub(super) fn source(call: &ToolCall) -> String {
-    match files(call).first() {
-        Some((path, _)) => secrets::mask(path.rsplit(['/', '\\']).next().unwrap_or(path)).into_owned(),
+pub(super) fn source(call: &ToolCall, acts: &[Act]) -> String {
+    match file(call, acts) {
+        Some(path) => secrets::mask(path.rsplit(['/', '\\']).next().unwrap_or(path)).into_owned(),
         None => one_line(&call.name, 20),
     }
 }
 
 /// The tool and its main argument, on one line.
-pub(super) fn describe(call: &ToolCall) -> String {
-    let subject = file(call).map(|(path, _)| path).or(argument(call, &SUBJECT_KEYS));
+pub(super) fn describe(call: &ToolCall, acts: &[Act]) -> String {
+    let subject = file(call, acts).or_else(|| SUBJECT_KEYS.iter().find_map(|key| call.arguments.get(key)?.as_str()));
     let subject = subject.map_or_else(|| call.strings().join(" "), str::to_owned);
     one_line(&secrets::mask(&format!("{} {subject}", call.name)), 45)
 }
@@ -66,7 +41,7 @@ pub(super) fn error_line(output: &str) -> String {
     one_line(found.map_or(output, |(line, _)| line), 55)
 }
 
-fn one_line(text: &str, limit: u32) -> String {
+pub(super) fn one_line(text: &str, limit: u32) -> String {
     let start = tokens::head(text.trim(), limit);
     let line = start.split_whitespace().collect::<Vec<_>>().join(" ");
     if start.len() < text.trim().len() { line + "…" } else { line }

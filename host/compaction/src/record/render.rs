@@ -4,40 +4,46 @@
 //! so that none starves the next. What one leaves unused passes on.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
-use regex::Regex;
-use tersely_transcript::{Entry, Origin, tokens};
+use tersely_formats::harness;
+use tersely_transcript::{Entry, Origin, Status, Todo, tokens};
 
-use super::calls::Access;
-use super::{Quote, Record, names_in};
+use super::quotes::{self, Quote};
+use super::work::Task;
+use super::{Access, Record, names_in};
 use crate::{IdentifierPolicy, Request, secrets};
 
 const RULES: &str = "Workspace rules";
+const LEFT_OUT: &str = "Instructions that still hold, and were too long to keep";
 const PINNED: &str = "Pinned";
 pub(super) const OPEN: &str = "The user's request, still open where this record ends";
-pub(super) const SAID: &str = "What the user said, word for word";
+const QUESTION: &str = "The agent's question, not yet answered where this record ends";
+pub(super) const TODOS: &str = "Open items of the to-do list";
+const TASKS: &str = "Delegated tasks";
 pub(super) const CHANGED: &str = "Files changed";
+const PRINTED: &str = "Ids that tools printed";
+pub(super) const SAID: &str = "What the user said, word for word";
+const ATTACHED: &str = "Attachments and searches";
 pub(super) const READ: &str = "Files read";
 const FAILURES: &str = "Recent tool failures";
 const ANSWERS: &str = "The agent's last answers";
 const NAMES: &str = "Exact names, by where they came up";
-pub(super) const HEADINGS: [&str; 9] = [RULES, PINNED, OPEN, SAID, CHANGED, READ, FAILURES, ANSWERS, NAMES];
-
-/// Words with which people lay down rules that outlast the task at hand.
-static RULE: LazyLock<Regex> = LazyLock::new(|| {
-    let english = r"(?i-u:\b(?:always|never|must|do not|don't|from now on|remember|rules?|important)\b)";
-    Regex::new(&format!("{english}|必须|不要|永远|记住")).expect("the pattern is valid")
-});
+pub(super) const HEADINGS: [&str; 15] = [
+    RULES, LEFT_OUT, PINNED, OPEN, QUESTION, TODOS, TASKS, CHANGED, PRINTED, SAID, ATTACHED, READ, FAILURES, ANSWERS,
+    NAMES,
+];
+pub(super) const IN_PROGRESS: &str = " (in progress)";
 
 pub(crate) struct Layout<'a> {
     pub tokens: u32,
     /// What the context shows anyway, and the record need not repeat.
     pub account: &'a str,
+    pub carried: &'a [Arc<Entry>],
     pub kept: &'a [Arc<Entry>],
     pub request: &'a Request,
-    /// Without it, only rules, pins, the open request and the files are written.
+    /// Without it, only rules, pins, the work in hand and the files are written.
     pub whole: bool,
 }
 
@@ -72,52 +78,94 @@ impl Record {
         let pinned: Vec<_> = request.pinned.iter().filter(|entry| !is_kept(entry)).collect();
 
         page.section(RULES, 50, |_| request.rules.clone().unwrap_or_default());
+        page.section(LEFT_OUT, 20, |room| newest_within(self.left_out.iter().map(Quote::bullet), room).concat());
         page.section(PINNED, 70, |room| pins(&pinned, room));
         let mut shown: Vec<_> = pinned.iter().map(|entry| &entry.id).collect();
-        if let Some(open) = self.request.as_ref().filter(|_| !self.answered) {
-            let heading = format!("{OPEN} [{}]", open.id);
-            page.section(&heading, 80, |room| tokens::clip(&open.text, room, " […] ").into_owned());
-            shown.push(&open.id);
-        }
+        shown.extend(self.open_request().map(|open| &open.id));
+        self.write_work_in_hand(&mut page, settings.identifier_policy);
         if layout.whole {
             let said: Vec<_> = self.said.iter().filter(|quote| !shown.contains(&&quote.id)).cloned().collect();
-            page.section(SAID, 70, |room| self.users_words(&said, room));
+            page.section(SAID, 75, |room| self.users_words(said, room));
         }
-        page.section(CHANGED, 20, |room| self.file_list(Access::Changed, room));
+        page.section(ATTACHED, 15, |room| newest_within(self.attachments.iter().map(Quote::bullet), room).concat());
         page.section(READ, 10, |room| self.file_list(Access::Read, room));
         if layout.whole {
             let failures = self.failures.iter().map(|f| format!("- [{}] {} → {}\n", f.id, f.call, f.error));
             page.section(FAILURES, 10, |room| newest_within(failures, room).concat());
             let is_new = |reply: &&Quote| {
-                !layout.account.contains(tokens::head(reply.text.lines().next().unwrap_or_default(), 20))
+                self.work
+                    .question
+                    .as_ref()
+                    .is_none_or(|question| question.id != reply.id || question.text != reply.text)
+                    && !layout.account.contains(tokens::head(reply.text.lines().next().unwrap_or_default(), 20))
             };
             let replies = self.replies[self.replies.len().saturating_sub(settings.recent_turns_preserve)..].iter();
-            page.section(ANSWERS, 12, |room| newest_within(replies.filter(is_new).map(bullet), room).concat());
+            page.section(ANSWERS, 12, |room| newest_within(replies.filter(is_new).map(Quote::bullet), room).concat());
         }
         if layout.whole && settings.identifier_policy != IdentifierPolicy::Off {
-            let kept = layout.kept.iter().filter_map(|entry| entry.outgoing()).map(|message| message.full_text());
+            let kept = layout
+                .carried
+                .iter()
+                .chain(layout.kept)
+                .filter_map(|entry| entry.outgoing())
+                .map(|message| message.full_text());
             let visible: Vec<_> = kept.chain([layout.account.to_owned(), page.text.clone()]).collect();
             page.section(NAMES, 100, |room| self.name_lists(&visible, room));
         }
         page.text
     }
 
-    fn users_words(&self, said: &[Quote], room: u32) -> String {
+    fn open_request(&self) -> Option<&Quote> {
+        self.request.as_ref().filter(|_| !self.answered)
+    }
+
+    fn write_work_in_hand(&self, page: &mut Page, policy: IdentifierPolicy) {
+        let work = &self.work;
+        if let Some(open) = self.open_request() {
+            let date = open.date.as_ref().map(|date| format!(" ({date})")).unwrap_or_default();
+            let share = if work.todos.is_empty() && work.tasks.is_empty() { 80 } else { 50 };
+            page.section(&format!("{OPEN} [{}]{date}", open.id), share, |room| clipped(&open.text, room));
+        }
+        page.section(QUESTION, 60, |room| {
+            // The question is at the end.
+            let text = |question: &Quote| tokens::tail(&question.text, room.saturating_sub(20)).to_owned();
+            work.question.iter().map(|question| Quote::new(&question.id, text(question)).bullet()).collect()
+        });
+        page.section(TODOS, 70, |room| todo_list(&work.todos, room));
+        page.section(TASKS, 30, |room| task_list(&work.tasks, room));
+        page.section(CHANGED, 20, |room| self.file_list(Access::Changed, room));
+        let printed = work.printed.iter().filter(|_| policy != IdentifierPolicy::Off).map(|line| format!("- {line}\n"));
+        // The newest is the one most likely to be needed, so even a small record has room for it.
+        let newest = printed.clone().next_back().map_or(0, |line| tokens::of_text(&line));
+        let usual = page.room(PRINTED, 6).max(newest);
+        page.section(PRINTED, 40, |room| newest_within(printed, room.min(usual)).concat());
+    }
+
+    fn users_words(&self, mut said: Vec<Quote>, room: u32) -> String {
+        // A date that all share is said once.
+        let first_date = self.said.first().and_then(|first| first.date.as_ref());
+        let one_date =
+            first_date.filter(|_| self.said.iter().all(|quote| quote.date.as_ref() == first_date) && said.len() > 3);
+        let lead = one_date.map(|date| format!("All on {date}:\n")).unwrap_or_default();
+        said.iter_mut().filter(|_| one_date.is_some()).for_each(|quote| quote.date = None);
+        let room = room.saturating_sub(tokens::of_text(&lead));
+
         let note = |count: usize| {
             let (first, last) = self.span.clone().unwrap_or_default();
             format!("({count} more are left out; they are among the entries {first} to {last}.)\n")
         };
-        let mut chosen = choose_quotes(said, room);
+        let mut chosen = quotes::choose(&said, room);
         if self.forgotten > 0 || chosen.contains(&false) {
-            chosen = choose_quotes(said, room.saturating_sub(tokens::of_text(&note(99_999))));
+            chosen = quotes::choose(&said, room.saturating_sub(tokens::of_text(&note(99_999))));
         }
         let left_out = self.forgotten + chosen.iter().filter(|&&chosen| !chosen).count();
         let mut quotes: Vec<_> =
-            said.iter().zip(chosen).filter(|&(_, chosen)| chosen).map(|(quote, _)| quote.clone()).collect();
+            said.into_iter().zip(chosen).filter_map(|(quote, chosen)| chosen.then_some(quote)).collect();
         let note = (left_out > 0).then(|| note(left_out)).filter(|note| tokens::of_text(note) <= room);
-        let spent: u32 = quotes.iter().map(bullet).chain(note.clone()).map(|line| tokens::of_text(&line)).sum();
+        let spent: u32 = quotes.iter().map(Quote::bullet).chain(note.clone()).map(|line| tokens::of_text(&line)).sum();
         lengthen(&mut quotes, room.saturating_sub(spent));
-        quotes.iter().map(bullet).chain(note).collect()
+        let lead = (!quotes.is_empty()).then_some(lead);
+        lead.into_iter().chain(quotes.iter().map(Quote::bullet)).chain(note).collect()
     }
 
     fn file_list(&self, access: Access, room: u32) -> String {
@@ -166,8 +214,8 @@ fn pieces(name: &str) -> impl Iterator<Item = &str> {
 fn pins(pinned: &[&Arc<Entry>], room: u32) -> String {
     let label = |entry: &&Arc<Entry>| {
         let message = entry.outgoing()?;
-        let (who, text) = match message.origin() {
-            Origin::Person => ("The user", message.typed().join("\n")),
+        let (who, text) = match harness::origin(message) {
+            Origin::Person => ("The user", harness::meaning(message).typed()),
             Origin::Model => ("The agent", message.full_text()),
             Origin::Tool => ("A tool", message.full_text()),
             Origin::Harness => ("The harness", message.full_text()),
@@ -176,50 +224,63 @@ fn pins(pinned: &[&Arc<Entry>], room: u32) -> String {
     };
     let texts: Vec<_> = pinned.iter().filter_map(label).collect();
     let cap = tokens::fair_cap(texts.iter().map(|text| tokens::of_text(text) + 1), room).saturating_sub(1);
-    texts.iter().map(|text| format!("{}\n", tokens::clip(text, cap, " […] "))).collect()
+    texts.iter().map(|text| format!("{}\n", clipped(text, cap))).collect()
 }
 
-/// Later lines are indented, so that no quote can pass for a heading or another quote.
-fn bullet(quote: &Quote) -> String {
-    let lines: Vec<_> = quote.text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
-    format!("- [{}] {}\n", quote.id, lines.join("\n  "))
+fn clipped(text: &str, room: u32) -> String {
+    tokens::clip(text, room, " […] ").into_owned()
 }
 
-/// Shows more of the long messages with the `spare` room. The opening one and those that lay down
-/// rules are likely to be a brief, and may take half of it; other pastes share a tenth.
+/// Every item if it can be, shortened if it must be. The first ones come first.
+fn todo_list(todos: &[Todo], room: u32) -> String {
+    const SHORTEST: u32 = 15;
+    let frame = |todo: &Todo| {
+        let id = todo.id.as_ref().map(|id| format!("#{id} ")).unwrap_or_default();
+        (format!("- {id}"), if todo.status == Status::InProgress { IN_PROGRESS } else { "" })
+    };
+    let frames: u32 = todos.iter().map(frame).map(|(before, after)| tokens::of_text(&(before + after)) + 1).sum();
+    let sizes = todos.iter().map(|todo| tokens::of_text(&todo.text));
+    let cap = tokens::fair_cap(sizes, room.saturating_sub(frames)).max(SHORTEST);
+    let line = |todo: &Todo| {
+        let (before, after) = frame(todo);
+        format!("{before}{}{after}\n", clipped(&todo.text, cap))
+    };
+    newest_within(todos.iter().rev().map(line), room).into_iter().rev().collect()
+}
+
+/// Each task by its id and brief. Their reports share the room that is left, the newest first.
+fn task_list(tasks: &IndexMap<String, Task>, room: u32) -> String {
+    let head = |(id, task): (&String, &Task)| {
+        let state = if task.report.is_some() { "" } else { " (no report yet)" };
+        Quote::new(&task.entry, format!("{id}: {}{state}", task.brief))
+    };
+    let listed = newest_within(tasks.iter().map(|task| head(task).bullet()), room);
+    let mut spare = room.saturating_sub(listed.iter().map(|line| tokens::of_text(line)).sum());
+    let mut lines = Vec::new();
+    for (at, (id, task)) in tasks.iter().rev().take(listed.len()).enumerate() {
+        let (mut quote, is_oldest) = (head((id, task)), at + 1 == listed.len());
+        let bare = tokens::of_text(&quote.bullet());
+        if let Some(report) = task.report.as_ref().filter(|_| spare > 20) {
+            // Indenting its lines takes a little room too.
+            quote.text += &format!("\n{}", clipped(report, if is_oldest { spare * 9 / 10 } else { spare * 2 / 3 }));
+        }
+        lines.push(quote.bullet());
+        spare = spare.saturating_sub(tokens::of_text(&quote.bullet()) - bare);
+    }
+    lines.into_iter().rev().collect()
+}
+
+/// Shows more of the long messages with the `spare` room. The opening one, and any that the agent only
+/// acknowledged, is likely to be a brief, and may take half of it; other pastes share a tenth.
 fn lengthen(quotes: &mut [Quote], spare: u32) {
-    let is_brief = |at: usize, text: &str| at == 0 || RULE.is_match(text);
     for (briefs, share) in [(true, spare / 2), (false, spare / 10)] {
-        let long = quotes
-            .iter_mut()
-            .enumerate()
-            .filter(|(at, q)| q.whole.as_ref().is_some_and(|text| is_brief(*at, text) == briefs));
+        let long = quotes.iter_mut().enumerate().filter(|(at, quote)| (*at == 0 || quote.is_remark) == briefs);
         let long: Vec<_> = long.filter_map(|(_, quote)| Some((quote.whole.take()?, quote))).collect();
         let cap = tokens::fair_cap(long.iter().map(|(whole, _)| tokens::of_text(whole)), share);
         for (whole, quote) in long.into_iter().filter(|(_, quote)| cap > tokens::of_text(&quote.text)) {
-            quote.text = tokens::clip(&whole, cap, " […] ").into_owned();
+            quote.text = clipped(&whole, cap);
         }
     }
-}
-
-/// Which of the user's messages fit in `room`. The newest win, except that up to half of it goes
-/// first to the opening request and to the oldest and newest messages that lay down rules.
-pub(super) fn choose_quotes(said: &[Quote], room: u32) -> Vec<bool> {
-    let mut chosen = vec![false; said.len()];
-    let mut spent = 0;
-    let mut fill = |order: &mut dyn Iterator<Item = usize>, limit: u32| {
-        for at in order {
-            let size = tokens::of_text(&bullet(&said[at]));
-            if !chosen[at] && spent + size <= limit {
-                (chosen[at], spent) = (true, spent + size);
-            }
-        }
-    };
-    let lasting: Vec<_> = (0..said.len()).filter(|&at| at == 0 || RULE.is_match(&said[at].text)).collect();
-    fill(&mut lasting.iter().copied(), room / 4);
-    fill(&mut lasting.iter().copied().rev(), room / 2);
-    fill(&mut (0..said.len()).rev(), room);
-    chosen
 }
 
 /// The last of `lines` that fit in `room`, in order.

@@ -1,9 +1,10 @@
 //! Reads a record back from its text, for a caller such as OpenClaw that stores only the text.
 
-use super::calls::Access;
+use tersely_transcript::{Status, Todo};
+
 use super::names::Mention;
-use super::render::{CHANGED, HEADINGS, OPEN, READ, SAID};
-use super::{Quote, Record};
+use super::render::{CHANGED, HEADINGS, IN_PROGRESS, OPEN, READ, SAID, TODOS};
+use super::{Access, Quote, Record};
 
 /// The provider's account in a summary, without the record that may follow it.
 pub(crate) fn account_in(summary: &str) -> &str {
@@ -19,14 +20,22 @@ impl Record {
         };
         for line in lines(SAID) {
             match (line.strip_prefix("- [").and_then(|rest| rest.split_once("] ")), self.said.last_mut()) {
-                (Some((id, text)), _) => self.said.push(Quote { id: id.into(), text: text.into(), whole: None }),
+                (Some((id, text)), _) => self.said.push(Quote::new(id, text.into())),
                 (None, Some(quote)) if line.starts_with("  ") => quote.text.extend(["\n", &line[2..]]),
                 _ => {}
             }
         }
-        let open = summary.rsplit_once(&format!("\n## {OPEN} [")).and_then(|(_, rest)| rest.split_once("]\n"));
+        let open = summary.rsplit_once(&format!("\n## {OPEN} [")).and_then(|(_, rest)| {
+            let (heading, text) = rest.split_once('\n')?;
+            Some((heading.split_once(']')?.0, text))
+        });
         let open = open.map(|(id, rest)| (id, rest.split_once("\n\n## ").map_or(rest, |(text, _)| text)));
-        self.said.extend(open.map(|(id, text)| Quote { id: id.into(), text: text.trim().into(), whole: None }));
+        self.said.extend(open.map(|(id, text)| Quote::new(id, text.trim().into())));
+        for line in lines(TODOS).filter_map(|line| line.strip_prefix("- ")) {
+            let (text, status) =
+                line.strip_suffix(IN_PROGRESS).map_or((line, Status::Pending), |text| (text, Status::InProgress));
+            self.work.todos.push(Todo { id: None, text: text.into(), status });
+        }
         for (heading, access) in [(READ, Access::Read), (CHANGED, Access::Changed)] {
             self.files.extend(lines(heading).map(|path| (path.to_owned(), access)));
         }

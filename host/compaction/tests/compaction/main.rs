@@ -4,4 +4,6 @@ mod chain;
 mod properties;
 mod record;
 mod stages;
+mod standing;
 mod support;
+mod work;

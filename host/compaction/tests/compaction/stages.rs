@@ -83,7 +83,7 @@ async fn f31_tool_output_cannot_pass_for_the_user_or_close_a_frame() {
     let asked = &parrot.prompts()[0].user;
     assert_eq!((asked.matches("</conversation>").count(), asked.matches("\n[User]\n").count()), (1, 10));
     let sent = View::of(&draft.live).parts.remove(0).message;
-    assert!(!sent.is_instruction() && sent.typed().is_empty());
+    assert!(!sent.is_instruction() && tersely_formats::harness::meaning(&sent).typed().is_empty());
     assert_eq!(sent.text().to_lowercase().matches("</summary").count(), 1);
     assert!(!format!("{asked}{}", serde_json::to_string(&draft.entry).unwrap()).contains("0123456789abcdefghij"));
     assert!(!session.summary().split("## What the user said").nth(1).unwrap().contains("approve"));

@@ -10,11 +10,12 @@ use std::error::Error;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tersely_transcript::{Body, Extra, Message, Origin, Role, StopReason, Transcript};
+use tersely_transcript::{Body, Extra, Kind, Message, Origin, Role, StopReason, Transcript};
 
 use super::Warnings;
 use super::records::Record;
 use super::thread::Thread;
+use crate::harness;
 use crate::wire::{Api, count};
 
 /// The fields that matter. The bulk of a file, `toolUseResult` and progress data, is never built.
@@ -38,6 +39,8 @@ struct Line<'a> {
     operation: String,
     content: Value,
     attachment: Value,
+    /// An attachment as the model got it.
+    rendered: Value,
     origin: Value,
     summary: Option<String>,
     custom_title: Option<String>,
@@ -130,6 +133,7 @@ impl Reader {
                     message.written_by = Some(Origin::Harness);
                 }
             }
+            "attachment" => self.take_attachment(line),
             _ => {}
         }
         if let Some(uuid) = &line.uuid {
@@ -184,7 +188,7 @@ impl Reader {
         self.queued.retain(|queued| *queued != text);
         // A subagent's prompts are written by the agent that started it.
         let is_injected = line.is_meta == Some(true) || line.is_subagent() || is_automatic(&line.origin);
-        if is_injected || prompt.origin() == Origin::Harness {
+        if is_injected || harness::origin(&prompt) == Origin::Harness {
             prompt.written_by = Some(Origin::Harness);
             self.thread.add(line.time(), prompt);
             return;
@@ -196,11 +200,21 @@ impl Reader {
         self.prompts.extend(parent.map(|parent| (parent, at)));
     }
 
+    /// Keeps instructions and settings. The other attachments are for the moment.
+    fn take_attachment(&mut self, line: &Line) {
+        for rendered in line.rendered.as_array().into_iter().flatten() {
+            let message = Message::harness(text_of(&rendered["content"]));
+            if harness::meaning(&message).passages.iter().any(|passage| matches!(passage.kind, Kind::Standing { .. })) {
+                self.thread.add(line.time(), message);
+            }
+        }
+    }
+
     /// A prompt that is removed from the queue reaches the model mid-turn, and gets no `user` line.
     fn follow_queue(&mut self, line: &Line) {
         let text = text_of(&line.content);
         match &*line.operation {
-            "enqueue" if !Message::user(&text).typed().is_empty() => self.queued.push(text),
+            "enqueue" if !harness::meaning(&Message::user(&text)).typed().is_empty() => self.queued.push(text),
             "remove" => {
                 let prompt = self.queued.iter().find(|queued| text.is_empty() || **queued == text).cloned();
                 self.delivered = prompt.map(|prompt| (prompt.clone(), self.deliver(line, &prompt)));

@@ -14,6 +14,7 @@ use tersely_transcript::{Block, Message, Origin, Role, Transcript, Usage};
 use super::records::{Record, Shape};
 use super::thread::Thread;
 use super::{Warnings, lists};
+use crate::harness;
 use crate::wire::{Api, count};
 
 /// In the few lines of status that come before a command's output.
@@ -101,7 +102,7 @@ impl Reader {
         }
         self.end_reply(warnings);
         for mut message in lists::decode(Api::OpenAiResponses, vec![(line, item)], warnings) {
-            let (role, origin) = (message.role, message.origin());
+            let (role, origin) = (message.role, harness::origin(&message));
             match role {
                 Role::ToolResult => read_outcome(&mut message),
                 Role::User if origin == Origin::Harness => message.written_by = Some(origin),

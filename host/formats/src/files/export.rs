@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tersely_transcript::{Body, Entry, EntryId, Extra, Header, Live};
+use tersely_transcript::{Body, Entry, EntryId, Extra, Header, Live, Message};
 
 use super::write::{completed, write_header, write_line};
 
@@ -96,6 +96,9 @@ fn changes(live: &Live, chain: &[&Arc<Entry>]) -> HashMap<EntryId, Extra> {
             Some(_) => set(entry, "type", json!(HIDDEN_TYPE)),
             None if entry.message().is_some() && entry.outgoing().is_none() => set(entry, "type", json!(HIDDEN_TYPE)),
             None => {}
+        }
+        if let Some(part) = entry.outgoing().filter(|_| entry.excerpt().is_some() && entry.message().is_some()) {
+            set(entry, "message", json!(completed(&Entry::new(Message::clone(part))).message()));
         }
     }
     changes

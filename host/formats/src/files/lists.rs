@@ -15,8 +15,22 @@ const LIST_FIELDS: [&str; 4] = ["messages", "input", "history", "traj"];
 /// What SWE-agent adds to a message. The model saw none of it.
 const LOG_FIELDS: [&str; 6] = ["thought", "action", "agent", "message_type", "is_demo", "thinking_blocks"];
 /// How the types of the providers' own blocks end. Those are kept as they are, with no warning.
-const OWN_BLOCKS: [&str; 7] =
-    ["_tool_use", "_tool_result", "_call", "_reference", "search_result", "compaction", "refusal"];
+const OWN_BLOCKS: &[&str] = &[
+    "_tool_use",
+    "_tool_result",
+    "_call",
+    "_reference",
+    "search_result",
+    "compaction",
+    "refusal",
+    "document",
+    "_update",
+    "_tools",
+    "tool_addition",
+    "tool_removal",
+    "tool_search_output",
+    "agent_message",
+];
 
 pub(super) fn read(records: &[Record], warnings: &mut Warnings) -> Result<(Format, Transcript), ReadError> {
     let mut items: Vec<(usize, Value)> =
@@ -83,7 +97,7 @@ fn rescue(block: &mut Block) -> String {
         *block = Block::text(text.clone());
         "are read as text"
     } else {
-        "are kept, but no summary or search sees them"
+        "are kept as they are"
     };
     format!("blocks of the unknown type {kind:?} {outcome}")
 }

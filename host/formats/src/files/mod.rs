@@ -7,6 +7,7 @@ mod claude_code;
 mod codex;
 mod export;
 mod lists;
+mod opencode;
 mod originals;
 mod pi;
 mod records;
@@ -38,6 +39,7 @@ pub enum Format {
     Pi,
     ClaudeCode,
     Codex,
+    Opencode,
     #[serde(rename = "openai")]
     OpenAi,
     #[serde(rename = "openai-responses")]
@@ -51,6 +53,7 @@ impl fmt::Display for Format {
             Self::Pi => "pi or OpenClaw",
             Self::ClaudeCode => "Claude Code",
             Self::Codex => "Codex",
+            Self::Opencode => "opencode",
             Self::OpenAi => "OpenAI messages",
             Self::OpenAiResponses => "OpenAI Responses items",
             Self::Anthropic => "Anthropic messages",
@@ -76,7 +79,11 @@ pub fn read(bytes: &[u8]) -> Result<Reading, ReadError> {
         Some(Format::Pi) => (Format::Pi, pi::read(&records, &mut warnings)),
         Some(Format::ClaudeCode) => (Format::ClaudeCode, claude_code::read(&records, &mut warnings)),
         Some(Format::Codex) => (Format::Codex, codex::read(&records, &mut warnings)),
-        _ => lists::read(&records, &mut warnings)?,
+        _ => match records.iter().filter(|record| opencode::is_export(record)).collect::<Vec<_>>()[..] {
+            [] => lists::read(&records, &mut warnings)?,
+            [export] => (Format::Opencode, opencode::read(export, &mut warnings)),
+            ref several => return Err(ReadError::SeveralConversations(several.len())),
+        },
     };
     Ok(Reading { format, transcript, warnings: warnings.into_list() })
 }

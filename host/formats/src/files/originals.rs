@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use tersely_transcript::{Body, Entry, EntryId, Marker, Message, Origin, Role, Transcript, Tree};
 
+use crate::harness;
+
 /// The active branch since its last reset, as if nothing had ever been compacted, as one chain.
 ///
 /// A summary whose originals are not in the file is the only record of them, so it stays,
@@ -62,5 +64,5 @@ fn first_kept(before: &[Arc<Entry>], id: &Option<EntryId>) -> usize {
 }
 
 fn is_conversation(entry: &Entry) -> bool {
-    entry.message().is_some_and(|message| message.origin() != Origin::Harness)
+    entry.message().is_some_and(|message| harness::origin(message) != Origin::Harness)
 }

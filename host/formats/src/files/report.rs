@@ -36,7 +36,7 @@ impl ReadError {
             Self::TooLarge => "`tersely import` reads pi and OpenClaw transcripts of any size; split any other",
             Self::NotJson(_) => "mend it at that place, or unpack it if it is compressed",
             Self::UnknownFormat | Self::NotPi | Self::NoMessages(_) => {
-                "give a pi, OpenClaw, Claude Code or Codex session file, or a list of OpenAI or Anthropic messages"
+                "give a pi, OpenClaw, Claude Code, Codex or opencode session, or a list of OpenAI or Anthropic messages"
             }
             Self::SeveralConversations(_) => "put each conversation in a file of its own",
             Self::Io(_) => "check that the file can be read",

@@ -131,7 +131,7 @@ pub(super) fn content(value: Value, block: impl Fn(Fields) -> Result<Block, Flaw
 }
 
 /// The media type and the base64 of a `data:` URL.
-pub(super) fn inline_image(url: &str) -> Option<(String, String)> {
+pub(crate) fn inline_image(url: &str) -> Option<(String, String)> {
     let (mime_type, data) = url.strip_prefix("data:")?.split_once(";base64,")?;
     Some((mime_type.to_owned(), data.to_owned()))
 }

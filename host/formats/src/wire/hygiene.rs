@@ -12,6 +12,7 @@ use tersely_transcript::{Block, Extra, Message, Role, ToolCall, fence};
 
 use super::{Api, Request};
 
+pub(super) const AFTER_RESULTS: &str = "[The tool results were received]";
 const LEFT_OUT: &str = "[Content that only another provider can read was left out here]";
 /// Mistral takes ids of exactly this many letters and digits, and so does everyone else.
 const MADE_ID_LENGTH: usize = 9;
@@ -48,8 +49,7 @@ pub(super) struct Hygiene<'a> {
 
 impl<'a> Hygiene<'a> {
     pub fn new(api: Api, purpose: Purpose<'a>) -> Self {
-        let is_mistral = |model: String| model.contains("stral") || model.contains("ixtral");
-        let for_mistral = matches!(purpose, Purpose::Request(request) if is_mistral(request.model.to_lowercase()));
+        let for_mistral = matches!(purpose, Purpose::Request(request) if is_mistral(&request.model));
         Self { api, purpose, for_mistral, used_ids: HashSet::new(), sent_ids: HashMap::new() }
     }
 
@@ -89,7 +89,8 @@ impl<'a> Hygiene<'a> {
         }
     }
 
-    /// The blocks that this API can take. A message that said something still does.
+    /// The blocks that this API can take. A message that said something still does, unless it only
+    /// changed another API's settings.
     pub fn parts(&self, message: &'a Message) -> Vec<Part<'a>> {
         let own = self.is_own(message);
         let part = |block: &'a Block| match block {
@@ -108,7 +109,8 @@ impl<'a> Hygiene<'a> {
         let mut parts: Vec<_> = message.content.iter().filter_map(part).collect();
         // Thinking that nothing follows is refused.
         while parts.pop_if(|last| matches!(last, Part::Thinking { .. })).is_some() {}
-        if parts.is_empty() && message.content.iter().any(|block| matches!(block, Block::Opaque(_))) {
+        let is_settings = message.is_instruction() && !is_compaction(message);
+        if parts.is_empty() && !is_settings && message.content.iter().any(|block| matches!(block, Block::Opaque(_))) {
             parts.push(left_out());
         }
         parts
@@ -170,6 +172,10 @@ impl<'a> Hygiene<'a> {
     }
 }
 
+pub(super) fn is_mistral(model: &str) -> bool {
+    ["stral", "ixtral"].iter().any(|name| model.to_lowercase().contains(name))
+}
+
 /// Whether the message holds a provider's own compaction of the history before it.
 pub(super) fn is_compaction(message: &Message) -> bool {
     message.content.iter().any(|block| block.opaque_type().is_some_and(is_compaction_type))
@@ -204,6 +210,7 @@ fn translate(block: &Extra) -> Option<Part<'_>> {
         "image_url" | "input_image" => return at("image_url", "url").map(Part::ImageUrl),
         "image" => return at("source", "url").map(Part::ImageUrl),
         "document" if at("source", "type") == Some("text") => at("source", "data")?.into(),
+        "agent_message" => Block::Opaque(block.clone()).attached_text()?.into(),
         "compaction" => fence("summary", block.get("content")?.as_str()?).into(),
         _ => Cow::Borrowed(block.get("text").or(block.get("refusal")).and_then(Value::as_str)?),
     };

@@ -102,6 +102,7 @@ impl<'a> Inbound<'a> {
     pub fn uses_server_history(&self) -> bool {
         self.has_references
             || ["previous_response_id", "conversation"].into_iter().any(|key| !self.field(key).is_null())
+            || self.field("thread")["type"].as_str().is_some_and(|kind| kind != "create")
     }
 
     /// The id that the client itself gives to this conversation.
@@ -109,14 +110,18 @@ impl<'a> Inbound<'a> {
         self.client_session.as_deref()
     }
 
+    /// The system prompt, and the instructions that stand before the conversation.
+    pub fn instructions(&self) -> Vec<Message> {
+        let system = self.api.system_key().and_then(|key| self.api.decode_system(self.field(key)).ok()?);
+        system.into_iter().chain(self.decode_range(0..self.leading).unwrap_or_default()).collect()
+    }
+
     /// The estimate of what belongs to no group: the system prompt, leading instructions and tools.
     pub fn fixed_tokens(&self) -> u32 {
-        let system = self.api.system_key().and_then(|key| self.api.decode_system(self.field(key)).ok()?);
-        let leading = self.decode_range(0..self.leading).unwrap_or_default();
         let tools = ["tools", "functions"].map(|key| self.field(key));
         let tools = tools.iter().filter_map(Value::as_array).flatten();
-        let tools = tools.map(|tool| tokens::of_text(&tool.to_string()).saturating_add(Tool::FRAMING));
-        system.iter().chain(&leading).map(tokens::of_message).chain(tools).fold(0, u32::saturating_add)
+        let tools = tools.map(Tool::tokens_of_declaration);
+        self.instructions().iter().map(tokens::of_message).chain(tools).fold(0, u32::saturating_add)
     }
 
     /// How many groups there are. A group is the shortest run of items that decodes alone:

@@ -34,8 +34,8 @@ pub use rebuild::Piece;
 pub use request::{Request, Tool};
 pub use thinking::{ThinkingLevel, without_reasoning};
 
-pub(crate) use fields::{count, inline_image};
 use fields::{Fields, Flaw};
+pub(crate) use fields::{count, inline_image};
 use hygiene::{Hygiene, Purpose};
 use json::Json;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tersely_transcript::{Block, Message, Role};
 
 use super::fields::{CACHE_MARKERS, list_of};
-use super::hygiene::Purpose;
+use super::hygiene::{AFTER_RESULTS, Purpose, is_mistral};
 use super::inbound::Head;
 use super::json::{Json, object};
 use super::{Api, Inbound, parse_json};
@@ -36,16 +36,21 @@ impl<'a> Inbound<'a> {
     /// thinking block and, for Anthropic, the settings that would then be refused.
     pub fn rebuild(&self, pieces: &[Piece], without_thinking: bool) -> Vec<u8> {
         let is_anthropic = self.api == Api::AnthropicMessages;
+        let for_mistral = self.api == Api::OpenAiCompletions && is_mistral(self.model());
         let (mut items, mut held) = (Vec::<Item>::with_capacity(pieces.len()), Vec::new());
         for item in pieces.iter().flat_map(|piece| self.items_of(piece, without_thinking)) {
             // Anthropic takes a system message only between a user's turn and the reply to it.
             if is_anthropic && item.has_role("system") {
-                held.push(item);
+                self.push(&mut held, item);
                 continue;
             }
             if !held.is_empty() && item.has_role("assistant") && items.last().is_some_and(|last| last.has_role("user"))
             {
                 items.append(&mut held);
+            }
+            // Mistral takes no user message straight after a result.
+            if for_mistral && item.has_role("user") && items.last().is_some_and(|last| last.has_role("tool")) {
+                items.push(Item::New(json!({ "role": "assistant", "content": AFTER_RESULTS })));
             }
             self.push(&mut items, item);
         }
@@ -144,10 +149,11 @@ impl<'a> Inbound<'a> {
 
     fn merge(&self, first: &Item, second: &Item) -> Option<Value> {
         let (mut first, mut second) = (first.to_value()?, second.to_value()?);
-        // A `name` would claim the other's text too.
+        // A `name` would claim the other's text too, and a `clear_at` would end it.
         let is_named = first.get("name").or(second.get("name")).is_some();
-        let mergeable = first["role"] == "user" || (self.api == Api::AnthropicMessages && first["role"] == "assistant");
-        if first["role"] != second["role"] || !mergeable || is_named {
+        let expires = first.get("clear_at").or(second.get("clear_at")).is_some();
+        let mergeable = first["role"] == "user" || self.api == Api::AnthropicMessages;
+        if first["role"] != second["role"] || !mergeable || is_named || expires {
             return None;
         }
         let content = match (first["content"].take(), second["content"].take()) {
@@ -204,7 +210,10 @@ impl<'a> Item<'a> {
 
 /// Whether a tool loop is in progress whose first reply has no thinking, which a thinking budget forbids.
 fn opens_unthinking(items: &[Item]) -> bool {
-    let is_result = |message: &Value| message["content"][0]["type"] == "tool_result";
+    // Any other block beside the results starts a new turn.
+    let is_result = |message: &Value| {
+        message["content"].as_array().is_some_and(|blocks| blocks.iter().all(|block| block["type"] == "tool_result"))
+    };
     let messages = items.iter().rev().filter_map(Item::to_value).filter(|message| message["role"] != "system");
     let opening = messages.take_while(|message| message["role"] == "assistant" || is_result(message)).last();
     opening.is_some_and(|reply| !names_thinking(&reply["content"][0]))

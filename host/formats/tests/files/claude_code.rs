@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 use tersely_formats::files::Format;
+use tersely_formats::harness;
 use tersely_transcript::StopReason;
 
 use crate::{branch, jsonl, messages, originals, read};
@@ -108,7 +109,7 @@ fn injected_text_is_not_the_persons() {
         user("4", "3", json!([{ "type": "text", "text": "[Request interrupted by user]" }])),
         user("5", "4", "mine"),
     ]));
-    assert_eq!(messages(&reading).iter().flat_map(|message| message.typed()).collect::<Vec<_>>(), ["mine"]);
+    assert_eq!(messages(&reading).iter().map(|message| harness::meaning(message).typed()).collect::<String>(), "mine");
 }
 
 #[test]
@@ -146,4 +147,14 @@ fn a_subagent_is_left_out_of_its_parent_but_read_from_its_own_file() {
     let inline = read(jsonl(&[&[user("u", "", "go")], &subagent[..], &[says("a", "u", "done")]].concat()));
     assert_eq!(branch(&inline), ["person: go", "assistant: done"]);
     assert!(inline.warnings[0].message.starts_with("2 lines of subagents"));
+}
+
+#[test]
+fn attachments_that_stand_are_kept_as_the_model_got_them() {
+    let attached = |text: &str| json!({ "type": "attachment", "attachment": {}, "rendered": [{ "content": format!("<system-reminder>{text}</system-reminder>") }] });
+    let lines = [user("1", "0", "go"), attached("Plan mode is active."), attached("<total_tokens>9</total_tokens>")];
+    assert_eq!(
+        branch(&read(jsonl(&lines))),
+        ["person: go", "harness: <system-reminder>Plan mode is active.</system-reminder>"]
+    );
 }

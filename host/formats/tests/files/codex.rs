@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 use tersely_formats::files::Format;
+use tersely_formats::harness;
 
 use crate::{branch, jsonl, messages, originals, read, warned_lines};
 
@@ -125,5 +126,5 @@ fn what_an_event_shows_as_typed_is_the_persons() {
     let pasted = "<build_log>boom</build_log>";
     let reading =
         read(jsonl(&[says("user", pasted), line("event_msg", json!({ "type": "user_message", "message": pasted }))]));
-    assert_eq!(messages(&reading)[0].typed(), [pasted]);
+    assert_eq!(harness::meaning(messages(&reading)[0]).typed(), pasted);
 }

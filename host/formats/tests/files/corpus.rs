@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use tersely_formats::files::{self, Format, Reading};
+use tersely_formats::harness;
 use tersely_transcript::{Calibration, Message, Pairs, Transcript, View};
 
 use crate::{messages, read, warned_lines};
@@ -61,7 +62,7 @@ fn every_call_result_compaction_and_prompt_is_found() {
             calls().count(),
             calls().filter(|result| result.is_none()).count(),
             reading.transcript.entries().iter().filter(|entry| entry.compaction().is_some()).count(),
-            on_branch.iter().filter(|message| !message.typed().is_empty()).count(),
+            on_branch.iter().filter(|message| !harness::meaning(message).typed().is_empty()).count(),
         ];
         assert_eq!(found, expected, "{name}");
     }

@@ -6,11 +6,13 @@ mod corpus;
 mod damage;
 mod export;
 mod lists;
+mod opencode;
 mod pi;
 
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 use tersely_formats::files::{self, PiWriter, Reading};
+use tersely_formats::harness;
 use tersely_transcript::{Block, Entry, Message, Origin, Role, Transcript};
 
 fn seeded() -> Config {
@@ -54,7 +56,7 @@ fn outline<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<String> {
             return Some(format!("compaction: {}", compaction.summary));
         }
         let message = entry.message()?;
-        let who = match (message.role, message.origin()) {
+        let who = match (message.role, harness::origin(message)) {
             (Role::User, Origin::Person) => "person".to_owned(),
             (Role::User, _) => "harness".to_owned(),
             (Role::ToolResult, _) => {

@@ -170,8 +170,8 @@ impl Gateway {
         {
             plan.redo(redo);
         }
-        let model = SummaryModel::new(setting, &setting.summarisers, Purpose::Summary).await;
-        let plugins_model = SummaryModel::new(setting, &setting.summarisers, Purpose::Plugin).await;
+        let model = SummaryModel::new(branch, setting, &setting.summarisers, Purpose::Summary).await?;
+        let plugins_model = SummaryModel::new(branch, setting, &setting.summarisers, Purpose::Plugin).await?;
         // A summary serves every branch through its anchor, so its author may read no further.
         let horizon = if branch.follows_leaf() { plan.live().leaf.clone() } else { Some(plan.anchor()) };
         let scopes = self.scopes(branch, setting, Live::clone(plan.live()), horizon, plugins_model);
@@ -241,8 +241,10 @@ impl Gateway {
             }
             let provenance = entry.compaction().and_then(|made| made.provenance.as_ref());
             locked.unannounced_compaction = provenance.is_some_and(|made| made.reason != Reason::Manual);
-            locked.row.compaction_count += 1;
-            locked.row.context_tokens = entry.compaction().and_then(|made| made.tokens_after);
+            if !branch.is_subagents {
+                locked.row.compaction_count += 1;
+                locked.row.context_tokens = entry.compaction().and_then(|made| made.tokens_after);
+            }
             changes.entries.insert(0, entry);
         }
         if !changes.entries.is_empty() {

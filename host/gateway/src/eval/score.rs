@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 use tersely_compaction::{holds_name, names_in};
+use tersely_formats::harness;
 use tersely_transcript::{Attempt, AttemptOutcome, Entry, EntryId, Message, Origin, Part, View};
 
 use crate::CompactionResult;
@@ -111,10 +112,14 @@ impl Scorer {
         for (entry, message) in entries.iter().filter_map(|entry| Some((entry, entry.outgoing()?))) {
             self.history_tokens += u64::from(entry.tokens());
             self.names.extend(names_in(&message.full_text()).map(str::to_owned));
-            let typed = message.typed().into_iter().filter(|text| text.chars().count() <= TYPED_CHARS);
+            let passages = harness::meaning(message).passages;
+            let typed = passages.iter().filter(|passage| passage.kind.is_typed()).map(|passage| &*passage.text);
+            let typed = typed.filter(|text| text.chars().count() <= TYPED_CHARS);
             let lines = typed.flat_map(str::lines).map(str::trim).filter(|line| line.chars().count() >= LINE_CHARS);
             self.lines.extend(lines.map(|line| (line.to_owned(), entry.id.clone())));
-            if let Some(first) = message.text().trim().lines().next().filter(|_| message.origin() == Origin::Model) {
+            if let Some(first) =
+                message.text().trim().lines().next().filter(|_| harness::origin(message) == Origin::Model)
+            {
                 self.notes
                     .push_back((first.chars().take(NOTE_CHARS).collect::<String>().trim().into(), entry.id.clone()));
                 self.notes.drain(..self.notes.len().saturating_sub(RECENT_NOTES));

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersely_compaction::{holds_name, names_in};
+use tersely_formats::harness;
 use tersely_store::StoreError;
 use tersely_transcript::{Entry, EntryId, Origin, Tree};
 
@@ -111,8 +112,8 @@ impl Losses {
         // A name that survived has no value.
         let mut names = HashMap::<String, Option<LostName>>::new();
         for (entry_id, message) in covered.entries.iter().rev().filter_map(|e| Some((&e.id, e.outgoing()?))) {
-            let (text, is_users) = match message.origin() {
-                Origin::Person => (message.typed().join("\n"), true),
+            let (text, is_users) = match harness::origin(message) {
+                Origin::Person => (harness::meaning(message).typed(), true),
                 Origin::Model => (message.full_text(), false),
                 Origin::Harness | Origin::Tool => continue,
             };

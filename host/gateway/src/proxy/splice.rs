@@ -32,7 +32,9 @@ fn stored(part: &Part) -> Option<&Message> {
 }
 
 fn says_the_same(part: &Part) -> bool {
-    part.is_original() || stored(part).is_some_and(|stored| chain(None, stored) == chain(None, &part.message))
+    let is_excerpt = part.source.as_ref().is_some_and(|entry| entry.excerpt().is_some());
+    part.is_original()
+        || (!is_excerpt && stored(part).is_some_and(|stored| chain(None, stored) == chain(None, &part.message)))
 }
 
 fn lost_thinking(part: &Part) -> bool {

@@ -17,6 +17,7 @@ use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, maybe_done};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tersely_formats::harness;
 use tersely_formats::wire::{ThinkingLevel, Tool};
 use tersely_models::Target;
 use tersely_transcript::{Block, Entry, Message, Origin, ToolCall};
@@ -33,7 +34,7 @@ use crate::context::Prepared;
 use crate::history::refuse_proxy;
 use crate::recall::Recall;
 use crate::reset::Arrival;
-use crate::setting::Setting;
+use crate::setting::{Setting, thinking_level};
 use crate::{Gateway, GatewayError, Result, SessionKey};
 
 /// After this many rounds of `search` and `expand` in a row, the model has to answer without them.
@@ -159,7 +160,7 @@ impl Gateway {
             Input::Message(message) if message.content.iter().all(Block::is_blank) => {
                 return Err(GatewayError::invalid("the message is empty", "send some text, or an image"));
             }
-            Input::Message(message) if message.origin() == Origin::Person => {
+            Input::Message(message) if harness::origin(message) == Origin::Person => {
                 Command::parse(&message.text(), &self.config().session)
             }
             _ => None,
@@ -202,7 +203,7 @@ impl Gateway {
                 Then::Reply(text) => return Ok(Answer { reply: Some(text), ..Answer::default() }.told(listener)),
             }
         }
-        if matches!(&turn.input, Input::Message(message) if message.origin() == Origin::Person) {
+        if matches!(&turn.input, Input::Message(message) if harness::origin(message) == Origin::Person) {
             let arrival =
                 Arrival { idempotency_key: turn.idempotency_key.as_deref(), resumes: turn.resumes.as_deref() };
             self.greet(&queued.session, arrival).await?;
@@ -222,7 +223,7 @@ impl Gateway {
         let mut setup = Setup::of(&live);
         let mut entries: Vec<_> = setup.update(turn.system, turn.tools).into_iter().collect();
         let tools = setup.tools()?;
-        let is_person = matches!(&turn.input, Input::Message(message) if message.origin() == Origin::Person);
+        let is_person = matches!(&turn.input, Input::Message(message) if harness::origin(message) == Origin::Person);
         let is_interaction = is_person || matches!(turn.input, Input::ToolResults(_));
         let messages = match turn.input {
             _ if is_stored => Vec::new(),
@@ -237,10 +238,9 @@ impl Gateway {
                 .into_iter()
                 .map(|m| Entry::unnumbered(Message { idempotency_key: turn.idempotency_key.clone(), ..m })),
         );
-        let (is_start, thinking) = (
-            live.compaction.is_none() && live.tail.iter().all(|entry| entry.outgoing().is_none()),
-            row.thinking_level.as_deref().or(live.thinking_level()).and_then(|level| level.parse().ok()),
-        );
+        let is_start = live.compaction.is_none() && live.tail.iter().all(|entry| entry.outgoing().is_none());
+        let agent = self.config().agent(key.agent()).clone();
+        let thinking = thinking_level(&row, &live, &agent);
         drop(live);
         let now = self.now();
         let added = branch.commit(entries, |row| {
@@ -249,13 +249,12 @@ impl Gateway {
         });
         let added = added.await?;
 
-        let agent = self.config().agent(key.agent()).clone();
         let running = Running {
             gateway: self,
             listener,
             model: self.model_of(key, &row, turn.model.as_deref())?.ok_or(GatewayError::NoModel)?,
             recall: RecallTools::beside(&tools, agent.recall),
-            thinking: thinking.or(agent.thinking_default),
+            thinking,
             max_tokens: turn.max_tokens,
             idempotency_key: turn.idempotency_key,
             is_interaction,

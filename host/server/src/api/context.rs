@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tersely_formats::wire::{Api, Tool};
 use tersely_gateway::{CompactionResult, ContextOptions};
+use tersely_transcript::tokens;
 use utoipa::ToSchema;
 
 use super::Format;
 use crate::Shared;
-use crate::error::Result;
+use crate::error::{ApiError, Result};
 use crate::extract::{Body, Key, KeyParam};
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -23,9 +24,9 @@ pub(super) struct ContextRequest {
     budget: Option<u32>,
     /// Counted, and returned first.
     system: Option<String>,
-    /// Only counted.
+    /// Only counted, unless marked `defer_loading`.
     #[schema(value_type = Option<Vec<Object>>)]
-    tools: Option<Vec<Tool>>,
+    tools: Option<Vec<Value>>,
     /// Show the context as it is: compact nothing and store nothing.
     peek: bool,
 }
@@ -51,8 +52,9 @@ pub(super) async fn prepare(
     Body(request): Body<ContextRequest>,
 ) -> Result<Json<ContextResult>> {
     let ContextRequest { format, model, budget, system, tools, peek } = request;
-    let context =
-        gateway.context(&key, ContextOptions { model, budget, system, tools: tools.unwrap_or_default(), peek }).await?;
+    let loaded = tools.into_iter().flatten().filter(|tool| !tokens::is_deferred(tool));
+    let tools = loaded.map(Tool::try_from).collect::<std::result::Result<_, _>>().map_err(ApiError::invalid)?;
+    let context = gateway.context(&key, ContextOptions { model, budget, system, tools, peek }).await?;
     let mut encoded = Api::from(format).encode_context(&context.messages());
     Ok(Json(ContextResult {
         messages: encoded.remove("messages").unwrap_or_default(),

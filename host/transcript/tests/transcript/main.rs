@@ -2,7 +2,6 @@
 
 mod entries;
 mod live;
-mod origin;
 mod sizes;
 mod view;
 

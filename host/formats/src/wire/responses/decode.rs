@@ -12,9 +12,11 @@ use crate::wire::hygiene::is_compaction_type;
 pub fn role_of(kind: &str, role: Option<&str>, has_call_id: bool) -> Role {
     match role.and_then(role_named) {
         Some(role) => role,
-        None if is_compaction_type(kind) => Role::Developer,
+        None if is_compaction_type(kind) || kind == "configuration_update" => Role::Developer,
         None if kind.ends_with("_call_output") || (kind == "tool_search_output" && has_call_id) => Role::ToolResult,
-        None if matches!(kind, "" | "message" | "mcp_approval_response" | "compaction_trigger") => Role::User,
+        None if matches!(kind, "" | "message" | "agent_message" | "mcp_approval_response" | "compaction_trigger") => {
+            Role::User
+        }
         None => Role::Assistant,
     }
 }
