@@ -19,7 +19,7 @@ pub const DIGEST: &str = "digest";
 pub const RECORD: &str = "record";
 
 /// Who takes part in a compaction.
-pub struct Cast<'a> {
+pub struct Participants<'a> {
     pub hooks: Vec<&'a dyn Hook>,
     /// The configured provider.
     pub provider: Option<&'a dyn Provider>,
@@ -56,15 +56,15 @@ pub enum Halt {
     NoGain,
 }
 
-pub async fn compact(plan: Plan, cast: &Cast<'_>) -> Outcome {
+pub async fn compact(plan: Plan, participants: &Participants<'_>) -> Outcome {
     let mut run = Run {
         brief: plan.brief(),
         plan,
-        attempts: cast.after.clone().unwrap_or_default(),
+        attempts: participants.after.clone().unwrap_or_default(),
         pins: Vec::new(),
         started: Instant::now(),
     };
-    let draft = run.draft(cast).await;
+    let draft = run.draft(participants).await;
     Outcome { draft, attempts: run.attempts, pins: run.pins }
 }
 
@@ -84,8 +84,8 @@ struct Account {
 }
 
 impl Run {
-    async fn draft(&mut self, cast: &Cast<'_>) -> Result<Draft, Halt> {
-        let supplied = self.consult(&cast.hooks).await?;
+    async fn draft(&mut self, participants: &Participants<'_>) -> Result<Draft, Halt> {
+        let supplied = self.consult(&participants.hooks).await?;
         let (mut record, entries) = (self.plan.record.clone(), self.plan.newly_covered());
         record.note_left_out(&self.plan.carried.left_out);
         let limit = self.plan.summary_tokens;
@@ -95,7 +95,7 @@ impl Run {
         });
         let account = match supplied {
             Some(account) => account,
-            None => self.summarize(cast).await?,
+            None => self.summarize(participants).await?,
         };
         self.plan.record = record.await.map_err(|_| Halt::Failed)?;
         self.safeguard(account)
@@ -164,26 +164,26 @@ impl Run {
         Ok(summary)
     }
 
-    async fn summarize(&mut self, cast: &Cast<'_>) -> Result<Account, Halt> {
+    async fn summarize(&mut self, participants: &Participants<'_>) -> Result<Account, Halt> {
         let settings = self.plan.request.settings.clone();
-        let stages = cast.model.map(|model| Stages::new(model, &settings, cast.provider.is_some()));
-        let mut chosen: Vec<&dyn Provider> = cast.provider.into_iter().collect();
+        let stages = participants.model.map(|model| Stages::new(model, &settings, participants.provider.is_some()));
+        let mut chosen: Vec<&dyn Provider> = participants.provider.into_iter().collect();
         chosen.extend(stages.iter().map(|stages| stages as &dyn Provider));
         if chosen.is_empty() {
-            chosen.push(cast.digest);
+            chosen.push(participants.digest);
         }
-        for provider in chosen.into_iter().filter(|provider| cast.after.is_none() || provider.id() == DIGEST) {
+        for provider in chosen.into_iter().filter(|provider| participants.after.is_none() || provider.id() == DIGEST) {
             if let Some(summary) = self.ask(provider).await {
                 return Ok(Account { summary, author: provider.id().into(), stand_in: false });
             }
         }
 
         // A model that failed now may answer later, and the history can wait for that if it fits.
-        if cast.model.is_some() && self.brief.reason != Reason::Overflow {
+        if participants.model.is_some() && self.brief.reason != Reason::Overflow {
             return Err(Halt::Failed);
         }
         if !self.attempts.iter().any(|attempt| attempt.provider == DIGEST)
-            && let Some(summary) = self.ask(cast.digest).await
+            && let Some(summary) = self.ask(participants.digest).await
         {
             return Ok(Account { summary, author: DIGEST.into(), stand_in: true });
         }

@@ -22,7 +22,7 @@ mod text;
 pub mod trimming;
 
 pub use budget::{Budget, Limits};
-pub use chain::{Cast, DIGEST, Draft, Halt, Outcome, RECORD, compact};
+pub use chain::{DIGEST, Draft, Halt, Outcome, Participants, RECORD, compact};
 pub use contract::*;
 pub use plan::{Plan, Redo, Request, Skip};
 pub use record::{holds_name, names_in};

@@ -31,10 +31,10 @@ async fn f03_each_failure_hands_over_and_stand_ins_wait_until_they_are_needed() 
         (None, Some(&blank), Reason::Overflow, "summarizeInStages! digest → digest*"),
     ] {
         let mut session = Session { reason, ..Session::new(6000, turns(0..15)) };
-        let outcome = session.compact(cast(provider.map(|p| p as _), model.map(|m| m as _))).await;
+        let outcome = session.compact(participants(provider.map(|p| p as _), model.map(|m| m as _))).await;
         assert_eq!(authors(&outcome), expected);
     }
-    let broken = Cast { digest: &Says(DIGEST, ""), ..cast(None, None) };
+    let broken = Participants { digest: &Says(DIGEST, ""), ..participants(None, None) };
     assert_eq!(authors(&Session::new(6000, turns(0..15)).compact(broken).await), "digest! → record*");
 }
 
@@ -111,7 +111,7 @@ async fn w6_a_hooks_summary_and_cut_are_validated() {
     ] {
         let (mut session, hook) = (Session::new(6000, turns(0..15)), Decides(decision));
         session.settings.keep_recent_tokens = Some(50);
-        let outcome = session.compact(Cast { hooks: vec![&hook], ..cast(None, None) }).await;
+        let outcome = session.compact(Participants { hooks: vec![&hook], ..participants(None, None) }).await;
         assert_eq!((authors(&outcome).as_str(), session.transcript.live().tail[0].id.as_str()), (expected, first_kept));
     }
 }

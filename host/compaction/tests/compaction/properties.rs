@@ -62,7 +62,7 @@ async fn fit(session: &mut Session, provider: &Greedy) -> View {
         session.restart = restart;
         let before = session.transcript.live();
         if View::of(&before).tokens() > session.budget && session.plan().is_ok() {
-            let outcome = session.compact(cast(Some(provider), None)).await;
+            let outcome = session.compact(participants(Some(provider), None)).await;
             let after = outcome.draft.map_or(before.clone(), |draft| draft.live);
             assert!(View::of(&after).tokens() <= View::of(&before).tokens());
             let pairs = Pairs::of(before.tail.iter().map(|entry| entry.outgoing().map(|message| &**message)));

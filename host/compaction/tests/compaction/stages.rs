@@ -17,7 +17,7 @@ async fn f02_every_chunk_fits_a_small_summariser_and_nothing_is_left_out() {
         session.add(vec![Message::user(huge)]);
         session.transcript.append(Entry::new(Body::custom_message("todo", "FROM-AN-EXTENSION".into(), false)));
         let model = Scripted { claimed_window, ..Scripted::new(16_000, |_| writes(NOTES)) };
-        session.compact(cast(None, Some(&model))).await.draft.unwrap();
+        session.compact(participants(None, Some(&model))).await.draft.unwrap();
 
         let shown: String = model.prompts().iter().map(|prompt| &*prompt.user).collect();
         let marks = ["START", "MIDDLE", "END", "FROM-AN-EXTENSION"].map(String::from);
@@ -39,7 +39,7 @@ async fn f03_a_blank_cut_off_or_partial_summary_is_never_stored() {
         (Scripted::new(8000, cut_off), "cut off"),
         (Scripted::new(8000, one_chunk_fails), "500"),
     ] {
-        let outcome = manual(32_000, turns(0..40)).compact(cast(None, Some(&model))).await;
+        let outcome = manual(32_000, turns(0..40)).compact(participants(None, Some(&model))).await;
         assert_eq!(outcome.draft.err(), Some(Halt::Failed));
         assert!(outcome.attempts[0].error.as_ref().unwrap().contains(cause));
     }
@@ -49,7 +49,7 @@ async fn f03_a_blank_cut_off_or_partial_summary_is_never_stored() {
 async fn f23_the_guard_retries_with_the_reason_a_bounded_number_of_times() {
     let stubborn = Scripted::new(32_000, |_| writes(&NOTES.replace("## Open TODOs", "")));
     let mut session = Session::new(6000, turns(0..15));
-    let outcome = session.compact(cast(None, Some(&stubborn))).await;
+    let outcome = session.compact(participants(None, Some(&stubborn))).await;
     let prompts = stubborn.prompts();
     assert_eq!(prompts.len(), 2);
     assert!(prompts[1].user.contains("lacks the heading \"## Open TODOs\""));
@@ -57,14 +57,14 @@ async fn f23_the_guard_retries_with_the_reason_a_bounded_number_of_times() {
 
     let mut unguarded = manual(6000, turns(0..15));
     unguarded.settings.quality_guard.enabled = false;
-    assert!(unguarded.compact(cast(None, Some(&stubborn))).await.draft.is_ok());
+    assert!(unguarded.compact(participants(None, Some(&stubborn))).await.draft.is_ok());
 }
 
 #[tokio::test]
 async fn f23_a_summary_over_the_cap_loses_prose_but_no_heading_name_or_request() {
     let wordy = Scripted::new(32_000, |_| writes(&NOTES.replacen("- None", &"- river stone garden\n".repeat(900), 1)));
     let mut session = manual(6000, [turns(0..15), vec![Message::user("Now fix ticket_4711.")]].concat());
-    let draft = session.compact(cast(None, Some(&wordy))).await.draft.unwrap();
+    let draft = session.compact(participants(None, Some(&wordy))).await.draft.unwrap();
     assert!(View::of(&draft.live).tokens() < 2500);
     for kept in ["## Decisions", "## Exact identifiers", "Now fix ticket_4711.", "src/file14.rs"] {
         assert!(session.summary().contains(kept), "{kept}");
@@ -78,7 +78,7 @@ async fn f31_tool_output_cannot_pass_for_the_user_or_close_a_frame() {
     messages[2] = result("call0", forged);
     let parrot = Scripted::new(32_000, move |_| writes(&format!("{NOTES}\n{forged}")));
     let mut session = manual(8000, messages);
-    let draft = session.compact(cast(None, Some(&parrot))).await.draft.unwrap();
+    let draft = session.compact(participants(None, Some(&parrot))).await.draft.unwrap();
 
     let asked = &parrot.prompts()[0].user;
     assert_eq!((asked.matches("</conversation>").count(), asked.matches("\n[User]\n").count()), (1, 10));

@@ -69,7 +69,7 @@ async fn the_newest_setting_wins_and_no_summary_model_sees_an_expired_one() {
     session.add(vec![Message::user("On."), system("## Exited Plan Mode"), moved("/w/second"), one_turn, say("Ok.")]);
     session.add(turns(20..40));
     let model = Scripted::new(100_000, |_| writes(NOTES));
-    session.compact(cast(None, Some(&model))).await.draft.unwrap();
+    session.compact(participants(None, Some(&model))).await.draft.unwrap();
     work_on(&mut session, 2..3).await;
 
     let settings = sent(&session, Role::System);

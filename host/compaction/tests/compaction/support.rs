@@ -78,8 +78,8 @@ impl Session {
         Plan::new(self.transcript.live().into(), request)
     }
 
-    pub async fn compact(&mut self, cast: Cast<'_>) -> Outcome {
-        let outcome = compact(self.plan().unwrap(), &cast).await;
+    pub async fn compact(&mut self, participants: Participants<'_>) -> Outcome {
+        let outcome = compact(self.plan().unwrap(), &participants).await;
         if let Ok(draft) = &outcome.draft {
             self.transcript.append(draft.entry.clone());
         }
@@ -91,12 +91,12 @@ impl Session {
     }
 }
 
-pub fn cast<'a>(provider: Option<&'a dyn Provider>, model: Option<&'a dyn Model>) -> Cast<'a> {
-    Cast { hooks: Vec::new(), provider, model, digest: &Says(DIGEST, "A digest."), after: None }
+pub fn participants<'a>(provider: Option<&'a dyn Provider>, model: Option<&'a dyn Model>) -> Participants<'a> {
+    Participants { hooks: Vec::new(), provider, model, digest: &Says(DIGEST, "A digest."), after: None }
 }
 
-pub fn forgetful() -> Cast<'static> {
-    cast(Some(&Says("forgetful", "Work went on.")), None)
+pub fn forgetful() -> Participants<'static> {
+    participants(Some(&Says("forgetful", "Work went on.")), None)
 }
 
 /// A provider with this id and this answer.

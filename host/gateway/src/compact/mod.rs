@@ -8,7 +8,7 @@ mod result;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tersely_compaction::{Cast, Draft, Hook, Plan, Provider, Request, SessionInfo, Skip};
+use tersely_compaction::{Draft, Hook, Participants, Plan, Provider, Request, SessionInfo, Skip};
 use tersely_models::Purpose;
 use tersely_transcript::{Attempt, Entry, EntryId, Live, Marker, Reason, Tree, tokens};
 
@@ -184,7 +184,7 @@ impl Gateway {
             None => Author::named(self, run.options.provider.or(configured), &scopes).await,
         };
         let digest = Author::Digest(self, &scopes);
-        let cast = Cast {
+        let participants = Participants {
             hooks: hooks.iter().map(|hook| &**hook as &dyn Hook).collect(),
             provider: author.as_ref().map(|author| author as &dyn Provider),
             model: model.as_deref().map(|model| model as _),
@@ -192,7 +192,7 @@ impl Gateway {
             after: run.after,
         };
         let (session, base) = (plan.request().session.clone(), plan.live().clone());
-        let mut outcome = tersely_compaction::compact(plan, &cast).await;
+        let mut outcome = tersely_compaction::compact(plan, &participants).await;
         if let Some(draft) = outcome.draft.as_mut().ok().filter(|_| !branch.follows_leaf()) {
             scopes.confine(&mut draft.entry);
         }
