@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use tersely_formats::harness;
 use tersely_transcript::{
-    Block, Body, Entry, EntryId, Excerpt, Kind, Live, Marker, Meaning, Message, Pairs, Rank, Role, SHORT_TOKENS, Span,
-    Trim, tokens,
+    Block, Body, Entry, EntryId, Excerpt, Kind, Live, Marker, Meaning, Message, Pairs, Passage, Rank, Role,
+    SHORT_TOKENS, Span, Trim, tokens,
 };
 
 use crate::standing::{self, Claim, Place};
@@ -90,8 +90,11 @@ impl Carried {
         let left_out = allot(claims, &mut covered, prompt_tokens, room.into());
         keep_calls(&mut covered);
         let (prompt, rest) = covered.split_at(leading);
-        let mut staying =
-            prompt.iter().map(|it| it.entry.clone()).chain(rest.iter().filter_map(Covered::staying)).peekable();
+        let mut staying = prompt
+            .iter()
+            .map(|it| it.entry.clone())
+            .chain(rest.iter().zip(&meanings[leading..]).filter_map(|(it, meaning)| it.staying(meaning)))
+            .peekable();
         let states = newest_states(live, cut);
         let stays = |entry: &Arc<Entry>| {
             staying.next_if(|next| next.id == entry.id).or_else(|| states.contains(&entry.id).then(|| entry.clone()))
@@ -124,17 +127,22 @@ impl<'a> Covered<'a> {
         }
     }
 
-    fn staying(&self) -> Option<Arc<Entry>> {
+    fn staying(&self, meaning: &Meaning) -> Option<Arc<Entry>> {
         let excerpt: Excerpt = self.is_needed.then(|| self.stays.iter().cloned().collect())?;
+        let (kept, gone): (Vec<_>, Vec<_>) =
+            meaning.passages.iter().partition(|passage| passage.spans.iter().all(|span| excerpt.contains(span)));
+        // A skill's body may have lost the call that showed what it is, and read as a request.
+        let is_invoked = |it: &&Passage| matches!(it.kind, Kind::Standing { rank: Rank::Skill, .. } | Kind::Request);
+        let note = match self.message.role {
+            Role::ToolResult if gone.iter().any(|passage| passage.kind == Kind::Output) => Some(Span::Gap),
+            Role::User if kept.iter().any(is_invoked) => Some(Span::Earlier),
+            _ => None,
+        };
         let is_shortened = self.stays.iter().any(|span| matches!(span, Span::Short(_)));
-        let is_whole = excerpt.rest_of(self.message).is_empty();
-        // A result that lists tools may hold nothing else.
-        let is_text = self.stays.iter().all(|span| matches!(span, Span::Text(..)));
-        Some(match self.message.role {
-            _ if is_whole && !is_shortened => self.entry.clone(),
-            Role::ToolResult if is_text => self.entry.showing(self.stays.iter().cloned().chain([Span::Gap]).collect()),
-            _ => self.entry.showing(excerpt),
-        })
+        if note.is_none() && !is_shortened && excerpt.rest_of(self.message).is_empty() {
+            return Some(self.entry.clone());
+        }
+        Some(self.entry.showing(self.stays.iter().cloned().chain(note).collect()))
     }
 
     fn told(&self, meaning: &Meaning) -> Option<Arc<Entry>> {
@@ -178,7 +186,7 @@ fn size_of(spans: &[Span], message: &Message) -> u32 {
             tokens::of_text(&message.content[*block].as_text().unwrap_or_default()[bytes.clone()])
         }
         Span::Block(block) | Span::Short(block) => tokens::of_block(&message.content[*block]),
-        Span::Gap => 0,
+        Span::Gap | Span::Earlier => 0,
     };
     let call = if message.role == Role::ToolResult { SHORT_TOKENS } else { 0 };
     spans.iter().map(of_span).fold(tokens::PER_MESSAGE + 1 + call, u32::saturating_add)

@@ -8,6 +8,7 @@ use crate::trim::clip_call;
 use crate::{Block, Message, tokens};
 
 const GAP: &str = "[The rest of this result was compacted]";
+pub(crate) const EARLIER: &str = "[This was invoked earlier. Its guidance still holds, but it is not a new request]";
 /// The tokens that a [`Span::Short`] block is cut down to.
 pub const SHORT_TOKENS: u32 = 120;
 
@@ -21,6 +22,8 @@ pub enum Span {
     Short(usize),
     /// A note in the place of a tool's output.
     Gap,
+    /// A note that the command which follows was given earlier, lest the model carry it out again.
+    Earlier,
 }
 
 impl Span {
@@ -28,7 +31,7 @@ impl Span {
         match self {
             Self::Block(block) | Self::Short(block) => Some((*block, 0)),
             Self::Text(block, bytes) => Some((*block, bytes.start)),
-            Self::Gap => None,
+            Self::Gap | Self::Earlier => None,
         }
     }
 }
@@ -89,7 +92,9 @@ impl Excerpt {
 }
 
 fn block_of(spans: &[Span], message: &Message) -> Option<Block> {
-    let Some((at, _)) = spans[0].position() else { return Some(Block::text(GAP)) };
+    let Some((at, _)) = spans[0].position() else {
+        return Some(Block::text(if spans[0] == Span::Gap { GAP } else { EARLIER }));
+    };
     Some(match (&spans[0], message.content.get(at)?) {
         (Span::Text(..), Block::Text { text, extra }) => {
             let piece = |span: &Span| if let Span::Text(_, bytes) = span { text.get(bytes.clone()) } else { None };

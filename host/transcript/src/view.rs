@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::excerpt::EARLIER;
 use crate::{Block, Entry, EntryId, Live, Marker, Message, Origin, Pairs, Role, Trim, tokens};
 
 pub(crate) const SUMMARY_LEAD: &str = include_str!("../prompts/summary-lead.md");
@@ -17,8 +18,8 @@ const STRAY_LEAD: &str = "[Output of an earlier tool call]";
 pub(crate) const SHELL_LEAD: &str = "[The user ran a shell command]";
 
 /// How the texts start that Tersely itself sends in the user's role.
-pub const OWN_OPENINGS: [&str; 5] =
-    [SUMMARY_LEAD.trim_ascii(), BRANCH_LEAD.trim_ascii(), NO_OPENING, STRAY_LEAD, SHELL_LEAD];
+pub const OWN_OPENINGS: [&str; 6] =
+    [SUMMARY_LEAD.trim_ascii(), BRANCH_LEAD.trim_ascii(), NO_OPENING, STRAY_LEAD, SHELL_LEAD, EARLIER];
 
 /// One outgoing message.
 #[derive(Debug, Clone)]

@@ -97,7 +97,7 @@ impl Record {
             let Some(question) = question.filter(|question| question.id == entry.id) else {
                 return Some(format!("on the call {}", one_line(&calls::describe(call, &[]), 20)));
             };
-            let repeats_it = text.contains(tokens::head(&question.text, 3));
+            let repeats_it = text.contains(question.text.split(['(', '\n']).next().unwrap_or_default().trim());
             (!repeats_it).then(|| format!("asked: {}", one_line(&question.text, 50)))
         });
         let clipped = |limit| tokens::clip(&text, limit, " […] ").into_owned();

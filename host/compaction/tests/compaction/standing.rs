@@ -49,6 +49,7 @@ async fn instructions_stay_once_verbatim_and_in_their_role_and_what_was_around_t
 
     let (users, results) = (sent(&session, Role::User), sent(&session, Role::ToolResult));
     assert_eq!((users.matches(&rules).count(), users.matches("Tag first.").count()), (1, 1), "{users}");
+    assert!(users.contains("not a new request]\nTag first."));
     assert!(results.contains(&nested) && !results.contains("the written file") && !users.contains("No floats."));
     assert!(!session.summary().contains("Tag first.") && session.summary().contains("Fix refunds."));
     assert!(View::of(&session.transcript.live()).parts.iter().take(3).map(|part| part.tokens).sum::<u32>() < 250);
