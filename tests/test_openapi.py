@@ -18,6 +18,7 @@ from support.mock import CHAT
 
 OPEN = {"/healthz", "/v1/sign-in"}
 EXAMPLES = 12
+PREDEFINED = ("openai", "anthropic", "chatgpt", "ollama")
 # Fields that can name a file on the daemon's machine, by the operations that have them.
 FILE_FIELDS = {
     "/v1/backup": "path",
@@ -32,7 +33,7 @@ FILE_FIELDS = {
 def daemon(tersely, mock):
     """Every provider that a generated request could name leads to the mock."""
     settings = config(mock)
-    settings["models"]["providers"] |= {name: mock.provider(CHAT) for name in ("openai", "anthropic", "ollama")}
+    settings["models"]["providers"] |= {name: mock.provider(CHAT) for name in PREDEFINED}
     return tersely.start(settings)
 
 

@@ -14,17 +14,23 @@ pub(crate) struct Branch {
     pub session: Arc<Session>,
     /// Set where a proxy's client holds the history; otherwise the branch follows the leaf.
     fixed_tip: Option<EntryId>,
+    /// A subagent's work is not counted in the session's row.
+    pub is_subagents: bool,
     era: u64,
     abort: CancellationToken,
 }
 
 impl Branch {
     pub fn at_leaf(session: Arc<Session>) -> Self {
-        Self { era: session.era(), abort: session.abort_signal(), fixed_tip: None, session }
+        Self { era: session.era(), abort: session.abort_signal(), fixed_tip: None, is_subagents: false, session }
     }
 
     pub fn at(session: Arc<Session>, tip: EntryId) -> Self {
         Self { fixed_tip: Some(tip), ..Self::at_leaf(session) }
+    }
+
+    pub fn of_subagent(session: Arc<Session>, tip: EntryId) -> Self {
+        Self { is_subagents: true, ..Self::at(session, tip) }
     }
 
     /// The branch that an operator means: for a proxy session, that of its latest request.

@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, ConfigError};
 use crate::home::create_private_folder;
+use crate::proxy::Threads;
 use crate::session::Session;
 use crate::status::Counters;
 use crate::transfer::Transfers;
@@ -54,6 +55,7 @@ pub struct Gateway {
     pub(crate) counters: Counters,
     pub(crate) events: broadcast::Sender<Event>,
     pub(crate) transfers: Transfers,
+    pub(crate) threads: Threads,
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
     pub(crate) clock: Clock,
@@ -93,6 +95,7 @@ impl Gateway {
             counters: Counters::default(),
             events: broadcast::channel(EVENT_BACKLOG).0,
             transfers: Transfers::default(),
+            threads: Threads::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             stores: Mutex::default(),

@@ -62,7 +62,7 @@ pub use inspect::{LossQuery, Losses, Timeline, Window, WindowQuery};
 pub use key::{SessionKey, SessionKind};
 pub use lineage::{BranchEnd, Checkpoint, ForkOptions, LeafMove, MovedLeaf};
 pub use patch::SessionPatch;
-pub use proxy::{ProxyRequest, ProxyResponse, SESSION_HEADER};
+pub use proxy::{PLAN_HEADER, ProxyRequest, ProxyResponse, SESSION_HEADER, THRESHOLD_HEADER};
 pub use recall::{Recall, RecallTool, SearchHit, recall_token};
 pub use route::{ChatType, Route, Routed};
 pub use status::{AgentStatus, SessionDetail, SessionList, SessionQuery, SessionSummary, Status};

@@ -2,21 +2,26 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tersely_formats::harness::request::CallSource;
 use tersely_formats::wire::Tool;
 use tersely_store::{Hit, SearchScope, StoreError};
 use tersely_transcript::{Entry, EntryId, Role, tokens};
 
 use crate::branch::Branch;
+use crate::proxy::Place;
 use crate::{Gateway, GatewayError, Result, SessionKey};
 
 const MAX_HITS: usize = 200;
 const TOOL_HITS: usize = 8;
 /// Tokens in one answer to `expand`.
 const MAX_PAGE: u32 = 4000;
+/// How long a call waits for the end of the reply that made it.
+const REPLY_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -54,11 +59,53 @@ impl Gateway {
         Ok(hits.into_iter().take(limit).map(SearchHit::from).collect())
     }
 
-    /// For a model: the originals of the session's present branch, and no other.
-    pub async fn recall(&self, key: &SessionKey) -> Result<Recall> {
-        let branch = Branch::current(self.session(&self.with_provider(key).await?).await?).await?;
-        let tip = branch.tip(&branch.lock().await?);
-        Ok(Recall::new(branch, tip))
+    /// For a model that calls over MCP: the originals of the history that made the call, and no other.
+    ///
+    /// With a key, only that session can be reached, and a call that cannot be traced reaches its present branch.
+    pub async fn recall(
+        &self,
+        key: Option<&SessionKey>,
+        source: Option<CallSource<'_>>,
+        arguments: &Value,
+    ) -> Result<Recall> {
+        let key = match key {
+            Some(key) => Some(self.with_provider(key).await?),
+            None => None,
+        };
+        let traced = match source.filter(|_| key.as_ref().is_none_or(SessionKey::is_proxy)) {
+            Some(source) => {
+                tokio::time::timeout(REPLY_WAIT, self.threads.caller(source, arguments)).await.ok().flatten()
+            }
+            None => None,
+        };
+        match (traced.filter(|place| key.as_ref().is_none_or(|key| *key == place.key)), key) {
+            (Some(place), _) => self.recall_at(place).await,
+            (None, Some(key)) => {
+                let branch = Branch::current(self.session(&key).await?).await?;
+                let tip = branch.tip(&branch.lock().await?);
+                Ok(Recall::new(branch, tip))
+            }
+            (None, None) => Err(GatewayError::invalid(
+                "this call cannot be traced to a conversation that goes through Tersely",
+                "call the tool again, or start the agent with `tersely run`",
+            )),
+        }
+    }
+
+    /// A thread's history, also from before its agent's own compactions. A subagent reaches the main one too.
+    async fn recall_at(&self, place: Place) -> Result<Recall> {
+        let branch = Branch::at(self.session(&place.key).await?, place.tip.clone());
+        let main = self.threads.place(&place.main_thread).filter(|main| main.key == place.key);
+        let tags = [&place.thread, &place.main_thread].map(|thread| self.tag(thread));
+        let earlier = branch.row().await?.earlier_branches.into_iter().filter(|earlier| tags.contains(&earlier.thread));
+        let mut tips = vec![place.tip];
+        tips.extend(main.map(|main| main.tip).into_iter().chain(earlier.map(|earlier| earlier.tip)));
+        tips.dedup();
+        // The session may have been reset since.
+        let tips = branch
+            .read(|tree| Ok(tips.into_iter().filter(|tip| tree.contains(tip).unwrap_or(false)).collect()))
+            .await?;
+        Ok(Recall { branch, tips })
     }
 
     /// Compares hashes, which takes the same time for any guess.
@@ -99,6 +146,8 @@ pub enum RecallTool {
 
 impl RecallTool {
     pub const ALL: [Self; 2] = [Self::Search, Self::Expand];
+    /// What the tools are for, for an agent that lists its MCP servers before it loads their tools.
+    pub const PURPOSE: &str = include_str!("../prompts/recall-server.md").trim_ascii();
 
     pub fn declaration(self) -> Tool {
         let (text, number) = (json!({ "type": "string" }), json!({ "type": "integer" }));
@@ -113,15 +162,15 @@ impl RecallTool {
     }
 }
 
-/// The entries from a branch's root to `tip`.
+/// The entries that lead to any of `tips`, of which the present one is first.
 pub struct Recall {
     branch: Branch,
-    tip: Option<EntryId>,
+    tips: Vec<EntryId>,
 }
 
 impl Recall {
     pub(crate) fn new(branch: Branch, tip: Option<EntryId>) -> Self {
-        Self { branch, tip }
+        Self { branch, tips: Vec::from_iter(tip) }
     }
 
     /// The answer to a model's call, sized for its window if that is known.
@@ -144,9 +193,12 @@ impl Recall {
     async fn search_text(&self, query: &str) -> Result<String> {
         let line = |hit: &Hit| format!("[{}] {:?}: {}", hit.entry_id, hit.role, hit.snippet);
         // The call itself holds every word of the query, and would be the best hit.
-        let last = self.entries(self.tip.iter().cloned().collect()).await?.pop();
+        let last = self.entries(Vec::from_iter(self.tips.first().cloned())).await?.pop();
         let call = last.filter(|entry| entry.message().is_some_and(|message| message.calls().next().is_some()));
-        let before = Self::new(self.branch.clone(), call.map_or(self.tip.clone(), |call| call.parent_id.clone()));
+        let mut before = Self { branch: self.branch.clone(), tips: self.tips.clone() };
+        if let Some(call) = call {
+            before.tips.splice(..1, call.parent_id.clone());
+        }
         let lines: Vec<_> = before.hits(query, TOOL_HITS).await?.iter().map(line).collect();
         Ok(if lines.is_empty() { "Nothing matches. Try fewer or other words.".into() } else { lines.join("\n") })
     }
@@ -166,15 +218,14 @@ impl Recall {
     }
 
     async fn hits(&self, query: &str, limit: usize) -> Result<Vec<Hit>> {
-        let Some(tip) = self.tip.clone() else { return Ok(Vec::new()) };
-        let scope = SearchScope::Branch { session_id: self.branch.row().await?.session_id, tip };
+        let scope = SearchScope::Branches { session_id: self.branch.row().await?.session_id, tips: self.tips.clone() };
         Ok(self.branch.session.store.search(query, scope, limit.min(MAX_HITS)).await?)
     }
 
-    /// Those of `ids` that are on the branch.
+    /// Those of `ids` that are within reach.
     pub(crate) async fn entries(&self, ids: Vec<EntryId>) -> Result<Vec<Arc<Entry>>> {
-        let Some(tip) = self.tip.clone() else { return Ok(Vec::new()) };
-        self.branch.read(move |tree| tree.originals(&tip, &ids)).await
+        let tips = self.tips.clone();
+        self.branch.read(move |tree| tree.originals(&tips, &ids)).await
     }
 }
 

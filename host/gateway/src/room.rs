@@ -42,7 +42,7 @@ impl Gateway {
         let shrunk = self.shrink(branch, setting, now).await;
         // One wild usage report could make every request look too large, with no call to correct it.
         if matches!(shrunk, Err(GatewayError::Overflow { by_hook: false, .. }))
-            && branch.lock().await?.row.calibration.take().is_some()
+            && setting.forget_calibration(&mut branch.lock().await?.row)
         {
             return self.shrink(branch, setting, Prepared::as_it_is(branch, setting).await?).await;
         }

@@ -41,7 +41,7 @@ impl SessionSummary {
             archived: row.archived_at.is_some(),
             pinned: row.pinned_at.is_some(),
             unread: row.marked_unread_at.is_some() || read_early,
-            row: Row { calibration: None, ..row },
+            row: Row { calibration: None, client_threshold: None, earlier_branches: Vec::new(), ..row },
         }
     }
 }
@@ -234,7 +234,8 @@ impl Gateway {
         let branch = Branch::current(self.session(key).await?).await?;
         let (row, live) = (branch.row().await?, branch.live().await?);
         let fixed = Setup::of(&live).tokens(self.config().agent(key.agent()));
-        let setting = self.setting(key, self.model_of(key, &row, None).unwrap_or_default(), fixed, None).await?;
+        let mut setting = self.setting(key, self.model_of(key, &row, None).unwrap_or_default(), fixed, None).await?;
+        setting.compact_before(row.client_threshold);
         let tokens = Prepared::as_it_is(&branch, &setting).await?.tokens();
         let jobs = branch.session.jobs.lock();
         Ok(SessionDetail {

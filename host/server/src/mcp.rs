@@ -1,6 +1,7 @@
-//! `/mcp/{key}`: recall for other agents, over MCP's streamable HTTP.
+//! `/mcp` and `/mcp/{key}`: recall for other agents, over MCP's streamable HTTP.
 //!
-//! The session is fixed by the address, and no tool takes one, so a model cannot choose another.
+//! The session is fixed by the address or by the request that led to the call. No tool takes one, so
+//! a model cannot choose another.
 //! Nothing is kept between calls: a client goes on across a restart of the daemon.
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
+use tersely_formats::harness::request::CallSource;
 use tersely_gateway::{RecallTool, SessionKey};
 
 use crate::error::Result;
@@ -26,28 +28,36 @@ use crate::{Shared, guard};
 #[derive(Clone)]
 struct Recall {
     gateway: Shared,
-    key: SessionKey,
+    key: Option<SessionKey>,
 }
 
-pub(crate) async fn serve(State(gateway): State<Shared>, Key(key): Key, request: Request) -> Result<Response> {
+pub(crate) async fn for_any_caller(State(gateway): State<Shared>, request: Request) -> Response {
+    serve(Recall { gateway, key: None }, request).await
+}
+
+pub(crate) async fn for_session(State(gateway): State<Shared>, Key(key): Key, request: Request) -> Result<Response> {
     let shown = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     let shown = shown.and_then(|value| value.split_whitespace().next_back()).unwrap_or_default();
     if !gateway.is_recall_token(&key, shown) && !gateway.shows_token(request.headers()) {
         return Err(guard::unauthorized("Authorization: Bearer"));
     }
+    Ok(serve(Recall { gateway, key: Some(key) }, request).await)
+}
+
+async fn serve(recall: Recall, request: Request) -> Response {
     // `guard::admit` has checked Host and Origin, against the daemon's own settings.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().disable_allowed_origins();
     let config = config.with_legacy_session_mode(false).with_json_response(true);
-    let recall = Recall { gateway, key };
     let service =
         StreamableHttpService::new(move || Ok(recall.clone()), Arc::new(NeverSessionManager::default()), config);
-    Ok(service.handle(request).await.into_response())
+    service.handle(request).await.into_response()
 }
 
 impl ServerHandler for Recall {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("tersely", env!("CARGO_PKG_VERSION")))
+            .with_instructions(RecallTool::PURPOSE)
     }
 
     async fn list_tools(
@@ -66,12 +76,13 @@ impl ServerHandler for Recall {
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
         let tool = RecallTool::ALL.into_iter().find(|tool| tool.declaration().name == call.name);
         let tool = tool.ok_or_else(|| ErrorData::invalid_params("the tools are `search` and `expand`", None))?;
         let arguments = Value::from(call.arguments.unwrap_or_default());
-        let answer = async { self.gateway.recall(&self.key).await?.answer(tool, &arguments, None).await };
+        let recall = self.gateway.recall(self.key.as_ref(), CallSource::of(&context.meta), &arguments);
+        let answer = async { recall.await?.answer(tool, &arguments, None).await };
         Ok(match answer.await {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into(),

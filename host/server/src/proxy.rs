@@ -1,4 +1,4 @@
-//! `/proxy/{provider}/…`, or `/proxy/{provider}@{session}/…` for a client that can set no header.
+//! `/proxy/{provider}/…`. For a client that can set no header: `/proxy/{provider};threshold=N;plan=ID@{session}/…`.
 
 use std::io::Read;
 
@@ -7,7 +7,7 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use tersely_gateway::{ProxyRequest, SESSION_HEADER};
+use tersely_gateway::{PLAN_HEADER, ProxyRequest, SESSION_HEADER, THRESHOLD_HEADER};
 
 use crate::error::{ApiError, Result};
 use crate::extract::{Params, RawBody, heavy, is_large};
@@ -27,13 +27,7 @@ pub(crate) async fn forward(
         return Ok(StatusCode::UPGRADE_REQUIRED.into_response());
     }
     let RawBody(body) = RawBody::from_request(unread, &()).await?;
-    let (provider, session) = provider.split_once('@').unwrap_or((&provider, ""));
-    if !session.is_empty() {
-        request
-            .headers
-            .entry(SESSION_HEADER)
-            .or_insert(HeaderValue::from_bytes(session.as_bytes()).map_err(ApiError::invalid)?);
-    }
+    let provider = options_to_headers(&provider, &mut request.headers)?;
     let whole = request.uri.path_and_query().map_or("", |whole| whole.as_str());
     let request = ProxyRequest {
         provider: provider.into(),
@@ -53,6 +47,18 @@ pub(crate) async fn forward(
         gateway.proxy(request).await?
     };
     Ok((answer.status, answer.headers, Body::from_stream(answer.body)).into_response())
+}
+
+/// Gives the provider's id. A header that the client has set stays.
+fn options_to_headers<'a>(segment: &'a str, headers: &mut HeaderMap) -> Result<&'a str> {
+    let (provider, session) = segment.split_once('@').unwrap_or((segment, ""));
+    let (provider, options) = provider.split_once(';').unwrap_or((provider, ""));
+    let option = |name| options.split(';').find_map(|option| option.strip_prefix(name)).unwrap_or_default();
+    let given = [(SESSION_HEADER, session), (PLAN_HEADER, option("plan=")), (THRESHOLD_HEADER, option("threshold="))];
+    for (name, value) in given.into_iter().filter(|(_, value)| !value.is_empty()) {
+        headers.entry(name).or_insert(HeaderValue::from_bytes(value.as_bytes()).map_err(ApiError::invalid)?);
+    }
+    Ok(provider)
 }
 
 /// None if the encoding is unknown or broken; the provider then has its say.

@@ -37,10 +37,11 @@ impl TranscriptTree<'_> {
         Ok(line)
     }
 
-    /// Those of `ids` that lead to `tip`, in this transcript or in those that it goes on from.
-    pub fn originals(&self, tip: &str, ids: &[EntryId]) -> Result<Vec<Arc<Entry>>> {
+    /// Those of `ids` that lead to any of `tips`, in this transcript or in those that it goes on from.
+    pub fn originals(&self, tips: &[EntryId], ids: &[EntryId]) -> Result<Vec<Arc<Entry>>> {
         let mut found = HashMap::new();
-        for (tree, tip) in self.line(tip)? {
+        let lines = tips.iter().map(|tip| self.line(tip)).collect::<Result<Vec<_>>>()?;
+        for (tree, tip) in lines.into_iter().flatten() {
             let missing: Vec<_> = ids.iter().filter(|&id| !found.contains_key(id)).cloned().collect();
             for id in tree.on_branch(&tip, &missing)? {
                 found.insert(id.clone(), tree.require(&id)?);

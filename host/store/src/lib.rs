@@ -28,7 +28,7 @@ pub use health::verify;
 pub use import::STAGING_KEY;
 pub use openclaw::{OpenClawStore, OpenClawTranscript};
 pub use removal::Earlier;
-pub use row::{Row, SendPolicy};
+pub use row::{EarlierBranch, Row, SendPolicy};
 pub use search::{Hit, SearchScope};
 pub use sessions::{ListPosition, ListQuery};
 pub use store::{Reader, Store, Writer};

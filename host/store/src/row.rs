@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
-use tersely_transcript::{Calibration, Extra};
+use tersely_transcript::{Calibration, EntryId, Extra};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -59,6 +59,13 @@ pub struct Row {
     pub last_request_at: Option<i64>,
     #[schema(value_type = Option<Object>)]
     pub calibration: Option<Calibration>,
+    /// In a proxy session, the size at which its client would compact if it were left alone.
+    #[schema(ignore)]
+    pub client_threshold: Option<u32>,
+    /// In a proxy session, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(ignore)]
+    pub earlier_branches: Vec<EarlierBranch>,
 
     pub compaction_count: u32,
     pub memory_flush_at: Option<i64>,
@@ -81,6 +88,14 @@ pub struct Row {
     #[serde(flatten)]
     #[schema(value_type = Object)]
     pub extra: Extra,
+}
+
+/// A history that a proxy's client has replaced with a summary of its own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct EarlierBranch {
+    /// A hash of the client's id for the conversation, or for the subagent, whose history it was.
+    pub thread: String,
+    pub tip: EntryId,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]

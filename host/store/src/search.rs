@@ -2,7 +2,7 @@
 //!
 //! Indexing trails the writes, so that no turn pays for it; a search first catches up.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use regex::RegexBuilder;
@@ -24,10 +24,10 @@ pub enum SearchScope {
     Everything,
     /// A key's present transcript and those before its resets.
     Key(String),
-    /// The entries that lead to `tip`, also in the transcripts that this one goes on from.
-    Branch {
+    /// The entries that lead to any of `tips`, also in the transcripts that this one goes on from.
+    Branches {
         session_id: String,
-        tip: EntryId,
+        tips: Vec<EntryId>,
     },
 }
 
@@ -104,18 +104,21 @@ impl Reader<'_> {
              ) JOIN entries ON seq = found ORDER BY score DESC, seq DESC",
         )?;
         // Other branches may hold the best matches, so a branch's search looks further.
-        let depth = if matches!(scope, SearchScope::Branch { .. }) { 2000 } else { limit as i64 };
+        let depth = if matches!(scope, SearchScope::Branches { .. }) { 2000 } else { limit as i64 };
         let mut found: Vec<(i64, i64, EntryId, f64)> =
             matches.query_map(params![expression, depth], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
-        if let SearchScope::Branch { session_id, tip } = scope {
-            // An entry that was copied along the line counts once.
-            let mut seen = HashSet::new();
-            for (tree, tip) in self.transcript(session_id)?.line(tip)? {
-                let own = found.iter().filter(|(_, number, ..)| *number == tree.number);
-                let on_branch = tree.on_branch(&tip, &own.map(|(_, _, id, _)| id.clone()).collect::<Vec<_>>())?;
-                let counts = |id: &EntryId, seen: &mut HashSet<_>| on_branch.contains(id) && seen.insert(id.clone());
-                found.retain(|(_, number, id, _)| *number != tree.number || counts(id, &mut seen));
+        if let SearchScope::Branches { session_id, tips } = scope {
+            // An entry that was copied along the line counts once, in the newest transcript.
+            let mut homes = HashMap::new();
+            for tip in tips {
+                for (tree, tip) in self.transcript(session_id)?.line(tip)? {
+                    let own =
+                        found.iter().filter(|(_, number, id, _)| *number == tree.number && !homes.contains_key(id));
+                    let own: Vec<_> = own.map(|(_, _, id, _)| id.clone()).collect();
+                    homes.extend(tree.on_branch(&tip, &own)?.into_iter().map(|id| (id, tree.number)));
+                }
             }
+            found.retain(|(_, number, id, _)| homes.get(id) == Some(number));
         }
         found.into_iter().take(limit).map(|(seq, _, _, score)| self.hit(seq, score, words)).collect()
     }
@@ -134,7 +137,9 @@ impl Reader<'_> {
             SearchScope::Everything => {
                 ("NOT", [self.transcript_numbers(None)?, self.transcript_numbers(Some(STAGING_KEY))?].concat())
             }
-            SearchScope::Branch { session_id, tip } => {
+            SearchScope::Branches { session_id, tips } => {
+                // Every branch of a transcript goes on from the same earlier ones.
+                let Some(tip) = tips.first() else { return Ok(None) };
                 ("AND", self.transcript(session_id)?.line(tip)?.iter().map(|(tree, _)| tree.number).collect())
             }
             SearchScope::Key(key) => ("AND", self.transcript_numbers(Some(key))?),

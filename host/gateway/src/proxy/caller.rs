@@ -1,17 +1,29 @@
 //! Who is calling the proxy: whose key the request goes on with, and which session it belongs to.
 
 use http::HeaderMap;
+use tersely_formats::harness::request::{Client, Headers};
 use tersely_formats::wire::{Api, Inbound};
-use tersely_models::{KEY_HEADERS, Models};
+use tersely_models::{KEY_HEADERS, Models, Route};
 
 use super::{ProxyRequest, matching};
 use crate::setting::Setting;
 use crate::{Gateway, GatewayError, Result, SessionKey};
 
 pub const SESSION_HEADER: &str = "x-tersely-session";
+/// The provider that takes the request instead if it carries a subscription's token.
+pub const PLAN_HEADER: &str = "x-tersely-plan";
+/// The size at which the client would compact if it were left alone.
+pub const THRESHOLD_HEADER: &str = "x-tersely-threshold";
 const TOKEN_HEADER: &str = "x-tersely-token";
-/// Those of Claude Code, and of Codex and pi.
-const CLIENT_SESSION_HEADERS: [&str; 3] = ["x-claude-code-session-id", "session-id", "session_id"];
+/// Those in which a client that is no known agent may give its own id for a conversation.
+const CLIENT_SESSION_HEADERS: [&str; 2] = ["session-id", "session_id"];
+
+pub(super) struct Caller<'a> {
+    pub key: SessionKey,
+    pub names_session: bool,
+    pub client: Option<Client<'a>>,
+    pub compacts_at: Option<u32>,
+}
 
 /// What pays for a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,19 +52,39 @@ impl Gateway {
         }
     }
 
-    /// A caller that names its session has one by that name. Any other has one for each opening
-    /// message, under its client's own session id or else its key.
-    pub(super) fn proxy_key(&self, request: &ProxyRequest, inbound: &Inbound) -> Result<SessionKey> {
-        let ProxyRequest { provider, headers, .. } = request;
-        if let Some(name) = text(headers, SESSION_HEADER) {
-            return SessionKey::of_proxy(provider, name);
-        }
+    pub(super) fn caller<'a>(
+        &self,
+        request: &ProxyRequest,
+        headers: Headers<'a>,
+        inbound: &Inbound,
+    ) -> Result<Caller<'a>> {
+        let (given_name, client) = (headers(SESSION_HEADER), Client::of(headers, inbound));
+        let name = match (given_name, &client) {
+            (Some(name), _) => name.to_owned(),
+            (None, Some(client)) => self.tag(client.conversation),
+            (None, None) => self.name_by_opening(&request.headers, inbound)?,
+        };
+        let stated = headers(THRESHOLD_HEADER).and_then(|tokens| tokens.parse().ok()).filter(|&tokens| tokens > 0);
+        Ok(Caller {
+            key: SessionKey::of_proxy(&request.provider, &name)?,
+            names_session: given_name.is_some(),
+            compacts_at: stated.or(client.as_ref().and_then(|client| client.compacts_at)),
+            client,
+        })
+    }
+
+    /// An unknown client has a session for each opening message, under its own session id or else its key.
+    fn name_by_opening(&self, headers: &HeaderMap, inbound: &Inbound) -> Result<String> {
         let own_id = CLIENT_SESSION_HEADERS.into_iter().find_map(|name| text(headers, name));
         let caller = own_id.or(inbound.client_session()).map_or_else(|| keys(headers).collect(), str::to_owned);
-        let caller = matching::short(&self.salted(caller.as_bytes()));
         let opening = inbound.decode(0).map_err(unreadable)?;
         let opening = opening.first().map(|message| matching::chain(None, message)).unwrap_or_default();
-        SessionKey::of_proxy(provider, &format!("{caller}:{opening:.6}"))
+        Ok(format!("{}:{opening:.6}", self.tag(&caller)))
+    }
+
+    /// Stands for a caller's id or key in what is stored.
+    pub(crate) fn tag(&self, secret: &str) -> String {
+        matching::short(&self.salted(secret.as_bytes()))
     }
 
     /// The request's own model, with the credentials that Tersely's own calls may use.
@@ -64,22 +96,39 @@ impl Gateway {
         models: &Models,
     ) -> Result<Setting> {
         let payer = self.payer(&request.headers);
-        let target = models.target(&format!("{}/{}", request.provider, inbound.model()))?.with_api(api);
+        let route = Route::of(&request.path_and_query, &request.headers);
+        let id = Some(inbound.model()).filter(|id| !id.is_empty()).or(route.deployment()).unwrap_or_default();
+        let target = models.target(&format!("{}/{id}", request.provider))?.with_api(api).with_route(route);
         let target = match payer {
             Payer::Configured => target,
             Payer::Caller => target.with_credentials(request.headers.clone()),
             Payer::Subscription => target.with_credentials(HeaderMap::new()),
         };
-        let mut setting = self.setting(key, Some(target), inbound.fixed_tokens(), inbound.max_output()).await?;
+        let mut setting = self.setting(key, Some(target.clone()), inbound.fixed_tokens(), inbound.max_output()).await?;
+        setting.think_at(inbound.thinking_level());
         match (payer, setting.summarisers.pop()) {
             (Payer::Subscription, Some(own)) if setting.compaction.model.is_none() || !own.has_credentials() => {}
             // A cheaper model of the same provider needs no second key.
             (Payer::Caller, Some(own)) if own.provider() == request.provider && !own.has_credentials() => {
-                setting.summarisers.push(own.with_credentials(request.headers.clone()));
+                setting.summarisers.push(own.with_credentials(request.headers.clone()).with_route_of(&target));
+            }
+            (Payer::Configured, Some(own)) if own.provider() == request.provider => {
+                setting.summarisers.push(own.with_route_of(&target));
             }
             (_, own) => setting.summarisers.extend(own),
         }
         Ok(setting)
+    }
+}
+
+impl ProxyRequest {
+    /// Codex takes one base URL, but by default sends an API key to one host and a ChatGPT token to another.
+    pub(super) fn redirect_to_plan(&mut self) {
+        let Some(provider) = text(&self.headers, PLAN_HEADER) else { return };
+        self.provider = provider.to_owned();
+        if let Some(unversioned) = self.path_and_query.strip_prefix("/v1/") {
+            self.path_and_query = format!("/{unversioned}");
+        }
     }
 }
 
@@ -94,7 +143,7 @@ pub(super) fn unreadable(cause: tersely_formats::wire::WireError) -> GatewayErro
     GatewayError::invalid("a message cannot be read", cause.hint())
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     str::from_utf8(headers.get(name)?.as_bytes()).ok().map(str::trim).filter(|text| !text.is_empty())
 }
 

@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use tersely_formats::harness;
 use tersely_formats::wire::Inbound;
 use tersely_store::{Pending, StoreError, TranscriptTree};
 use tersely_transcript::{Block, Entry, EntryId, Message, Role};
@@ -38,8 +39,6 @@ pub(super) struct Matched {
     pub groups: Vec<Arc<[EntryId]>>,
     /// Those that were new to the store.
     pub added: Vec<Arc<Entry>>,
-    /// An agent's one-off question, such as for a title. It is not where the conversation stands.
-    pub is_aside: bool,
 }
 
 impl Matched {
@@ -54,13 +53,13 @@ pub(super) async fn match_history(
     session: &Session,
     locked: &mut Locked<'_>,
     request: &Inbound<'_>,
+    moves_leaf: bool,
 ) -> Result<Matched> {
     if locked.matches.groups.len() > MAX_REMEMBERED.max(request.groups() * 4) {
         session.store.settled().await;
         locked.matches = Matches::default();
     }
-    let is_aside = locked.row.has_setup.is_some() && !request.has_tools() && request.groups() == 1;
-    let mut walk = Walk { session, locked, tip: None, added: Vec::new(), saved: 0 };
+    let mut walk = Walk { session, locked, moves_leaf, tip: None, added: Vec::new(), saved: 0 };
     let mut groups: Vec<Arc<[EntryId]>> = Vec::with_capacity(request.groups());
     let mut unsaved_bytes = 0;
     let mut learnt: Vec<(u128, Arc<[EntryId]>)> = Vec::new();
@@ -90,7 +89,7 @@ pub(super) async fn match_history(
     // Only now, so that a request that is dropped halfway leaves no trace of entries never stored.
     walk.locked.matches.groups.extend(learnt);
     walk.locked.row.has_setup = walk.locked.row.has_setup.or(request.has_tools().then_some(true));
-    Ok(Matched { groups, added: walk.finish(is_aside), is_aside })
+    Ok(Matched { groups, added: walk.finish() })
 }
 
 /// Stores the model's reply under `tip`, where the client's next request will find it.
@@ -99,17 +98,19 @@ pub(super) async fn match_reply(
     locked: &mut Locked<'_>,
     tip: EntryId,
     reply: Message,
-    is_aside: bool,
+    moves_leaf: bool,
 ) -> Result<Vec<Arc<Entry>>> {
-    let mut walk = Walk { session, locked, tip: Some(tip), added: Vec::new(), saved: 0 };
+    let mut walk = Walk { session, locked, moves_leaf, tip: Some(tip), added: Vec::new(), saved: 0 };
     walk.step(reply, || None).await?;
     // If the reply is there already, the client's next request has overtaken it.
-    Ok(if walk.added.is_empty() { Vec::new() } else { walk.finish(is_aside) })
+    Ok(if walk.added.is_empty() { Vec::new() } else { walk.finish() })
 }
 
 struct Walk<'a, 'b> {
     session: &'a Session,
     locked: &'a mut Locked<'b>,
+    /// No request follows the leaf. It only says which branch an operator means.
+    moves_leaf: bool,
     tip: Option<EntryId>,
     added: Vec<Arc<Entry>>,
     /// How many of `added` are with the store.
@@ -120,36 +121,37 @@ impl Walk<'_, '_> {
     async fn step(&mut self, message: Message, next_reply: impl FnOnce() -> Option<Message>) -> Result<EntryId> {
         let mut id = chain(self.tip.as_deref(), &message);
         // Below a new entry, everything is new.
-        let mut is_stored = self.added.is_empty() && self.is_stored(&id).await?;
-        if !is_stored
-            && self.added.is_empty()
-            && looks_cleared(&message)
-            && let Some(reply) = next_reply()
-            && let Some(original) = self.original_of(&message, &reply).await?
-        {
-            (id, is_stored) = (original, true);
-        }
-        if !is_stored {
-            let mut entry = Entry::new(message);
-            (entry.id, entry.parent_id) = (id.clone(), self.tip.clone());
-            self.added.push(Arc::new(entry));
+        if !self.added.is_empty() || !self.is_stored(&id).await? {
+            let may_be_altered = message.role == Role::User || looks_cleared(&message);
+            let reply = may_be_altered.then(next_reply).flatten();
+            if let Some(reply) = reply.as_ref().filter(|_| self.added.is_empty())
+                && let Some(original) = self.original_of(&message, reply).await?
+            {
+                id = original;
+            } else {
+                let mut entry = Entry::new(message);
+                (entry.id, entry.parent_id) = (id.clone(), self.tip.clone());
+                reply.iter().for_each(|_| entry.mark_backfilled());
+                self.added.push(Arc::new(entry));
+            }
         }
         self.tip = Some(id.clone());
         Ok(id)
     }
 
-    fn save(&mut self, leaf: Option<EntryId>) -> Pending<()> {
+    fn save(&mut self, tip: Option<EntryId>) -> Pending<()> {
         let entries = self.added[std::mem::replace(&mut self.saved, self.added.len())..].to_vec();
         self.locked.matches.stored.extend(entries.iter().map(|entry| entry.id.clone()));
-        self.locked.leaf = leaf;
+        // A transcript has a leaf once it has entries, which `is_stored` relies on.
+        if self.moves_leaf || self.locked.leaf.is_none() {
+            self.locked.leaf = tip;
+        }
         self.locked.save(entries)
     }
 
-    fn finish(mut self, is_aside: bool) -> Vec<Arc<Entry>> {
-        // No request follows this leaf. It only says which branch an operator and recall mean.
-        let leaf = if is_aside { self.locked.leaf.clone() } else { self.tip.clone() };
-        if !self.added.is_empty() || leaf != self.locked.leaf {
-            drop(self.save(leaf));
+    fn finish(mut self) -> Vec<Arc<Entry>> {
+        if !self.added.is_empty() || (self.moves_leaf && self.tip != self.locked.leaf) {
+            drop(self.save(self.tip.clone()));
         }
         self.added
     }
@@ -173,17 +175,21 @@ impl Walk<'_, '_> {
         Ok(read.await?)
     }
 
-    /// The result that stood here before the client cleared it: the only one for this call that the
-    /// same reply followed. Call ids alone can be equal in two conversations.
-    async fn original_of(&self, cleared: &Message, reply: &Message) -> Result<Option<EntryId>> {
-        let (tip, call_id, reply) =
-            (self.tip.clone().unwrap_or_default(), cleared.tool_call_id.clone(), chain(None, reply));
+    /// The message that stood here before the client cleared it or took a reminder off it: the only such one
+    /// that the same reply followed. Call ids alone can be equal in two conversations.
+    async fn original_of(&self, sent: &Message, reply: &Message) -> Result<Option<EntryId>> {
+        if self.locked.leaf.is_none() {
+            return Ok(None);
+        }
+        let (tip, sent, reply) = (self.tip.clone(), sent.clone(), chain(None, reply));
+        let was = move |stored: &Message| match sent.role {
+            Role::ToolResult => stored.tool_call_id == sent.tool_call_id,
+            _ => harness::only_lacks_reminders(&sent, stored),
+        };
         let find = move |tree: &TranscriptTree| {
             let mut originals = Vec::new();
-            for result in tree.children(&tip, MAX_SIBLINGS)? {
-                if result.message().is_some_and(|message| message.tool_call_id == call_id)
-                    && leads_to(tree, &result, &reply)?
-                {
+            for result in tree.children(tip.as_deref(), MAX_SIBLINGS)? {
+                if result.message().is_some_and(|message| was(message)) && leads_to(tree, &result, &reply)? {
                     originals.push(result.id.clone());
                 }
             }
@@ -194,16 +200,21 @@ impl Walk<'_, '_> {
 }
 
 fn reply_after(request: &Inbound<'_>, group: usize) -> Option<Message> {
-    let mut later = (group + 1..request.groups()).flat_map(|group| request.decode(group).unwrap_or_default());
+    // A bound keeps a long history with no replies linear.
+    let mut later = (group + 1..request.groups())
+        .take(MAX_SIBLINGS as usize)
+        .flat_map(|group| request.decode(group).unwrap_or_default());
     later.find(|message| message.role == Role::Assistant)
 }
 
 /// Whether the next reply after `entry`, on any branch, has this hash.
 fn leads_to(tree: &TranscriptTree, entry: &Entry, reply: &str) -> tersely_store::Result<bool> {
-    let mut below = tree.children(&entry.id, MAX_SIBLINGS)?;
+    let mut below = tree.children(Some(&entry.id), MAX_SIBLINGS)?;
     while let Some(entry) = below.pop() {
         match entry.message() {
-            Some(message) if message.role != Role::Assistant => below.extend(tree.children(&entry.id, MAX_SIBLINGS)?),
+            Some(message) if message.role != Role::Assistant => {
+                below.extend(tree.children(Some(&entry.id), MAX_SIBLINGS)?)
+            }
             Some(message) if chain(None, message) == reply => return Ok(true),
             _ => {}
         }

@@ -5,7 +5,9 @@
 
 mod caller;
 mod matching;
+mod session;
 mod splice;
+mod threads;
 mod upstream;
 
 use std::sync::Arc;
@@ -13,11 +15,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use http::Method;
 use tersely_formats::wire::{Api, Inbound, Refusal};
+use tersely_store::Row;
 use tersely_transcript::{EntryId, Message};
 
 use caller::Payer;
-pub use caller::SESSION_HEADER;
+pub use caller::{PLAN_HEADER, SESSION_HEADER, THRESHOLD_HEADER};
 pub(crate) use matching::Matches;
+use session::{Entered, Standing};
+use threads::Unanswered;
+pub(crate) use threads::{Place, Threads};
 use upstream::Upstream;
 pub use upstream::{ProxyRequest, ProxyResponse};
 
@@ -68,13 +74,18 @@ struct Sent {
     setting: Setting,
     /// The estimate of its messages.
     tokens: u32,
-    is_aside: bool,
+    standing: Standing,
+    unanswered: Option<Unanswered>,
 }
 
 impl Gateway {
-    pub async fn proxy(self: &Arc<Self>, request: ProxyRequest) -> Result<ProxyResponse> {
+    pub async fn proxy(self: &Arc<Self>, mut request: ProxyRequest) -> Result<ProxyResponse> {
         self.counters.proxied.fetch_add(1, Relaxed);
-        let uses_configured_key = self.payer(&request.headers) == Payer::Configured;
+        let payer = self.payer(&request.headers);
+        if payer == Payer::Subscription {
+            request.redirect_to_plan();
+        }
+        let uses_configured_key = payer == Payer::Configured;
         let upstream = Upstream { models: self.models(), request: &request, uses_configured_key };
         let path = request.path_and_query.split('?').next().unwrap_or_default();
         let api = Api::of_path(path)
@@ -101,14 +112,14 @@ impl Gateway {
         request: &Inbound<'_>,
         upstream: &Upstream<'_>,
     ) -> Result<Result<ProxyResponse>> {
-        let key = self.proxy_key(upstream.request, request)?;
-        let mut setting = self.proxy_setting(&key, upstream.request, (api, request), &upstream.models).await?;
+        let headers = |name: &str| caller::text(&upstream.request.headers, name);
+        let caller = self.caller(upstream.request, &headers, request)?;
+        let mut setting = self.proxy_setting(&caller.key, upstream.request, (api, request), &upstream.models).await?;
+        setting.compact_before(caller.compacts_at);
 
-        let session = self.session_slot(&key)?;
-        let matched = matching::match_history(&session, &mut session.lock_or_create().await?, request).await?;
-        let (tip, is_aside) = (matched.tip(), matched.is_aside);
-        let branch = Branch::at(session, tip.clone());
-        if !is_aside {
+        let Entered { branch, matched, standing, unanswered } = self.enter(&caller, request, &mut setting).await?;
+        let tip = matched.tip();
+        if standing != Standing::Aside {
             let is_start = matched.added.first().is_some_and(|first| first.parent_id.is_none());
             self.notify_added(&branch, &setting, &matched.added, is_start).await?;
         }
@@ -122,23 +133,29 @@ impl Gateway {
             (_, Some(refusal)) => return Ok(Ok(refusal)),
             (failed, None) => return Err(failed.err().unwrap_or(GatewayError::Aborted)),
         };
-        let (gateway, sent) = (self.clone(), Sent { branch, tip, setting, tokens, is_aside });
+        let (gateway, sent) = (self.clone(), Sent { branch, tip, setting, tokens, standing, unanswered });
         // The client's next request brings the reply again if this fails.
         Ok(Ok(answer.tapped(api, move |reply| drop(gateway.tasks.spawn(gateway.clone().record_reply(sent, reply))))))
     }
 
     async fn record_reply(self: Arc<Self>, sent: Sent, mut reply: Message) -> Result<()> {
-        let Sent { branch, tip, setting, tokens, is_aside } = sent;
+        let Sent { branch, tip, setting, tokens, standing, unanswered } = sent;
+        if let Some(request) = unanswered {
+            self.threads.answer(request, &reply);
+        }
         let mut locked = branch.lock().await?;
-        if !is_aside {
+        if standing == Standing::Main {
             account_for(&mut locked.row, &setting, tokens, &reply);
             locked.row.last_activity_at = Some(self.now());
+        } else {
+            // Only the setting's own calibration learns from it.
+            account_for(&mut Row::default(), &setting, tokens, &reply);
         }
         let model = setting.model.as_ref().map(|model| (model.provider().to_owned(), model.id().to_owned()));
         (reply.provider, reply.model) = model.unzip();
-        let added = matching::match_reply(&branch.session, &mut locked, tip, reply, is_aside).await?;
+        let added = matching::match_reply(&branch.session, &mut locked, tip, reply, standing == Standing::Main).await?;
         drop(locked);
-        let Some(reply) = added.last().filter(|_| !is_aside) else { return Ok(()) };
+        let Some(reply) = added.last().filter(|_| standing != Standing::Aside) else { return Ok(()) };
         let branch = Branch::at(branch.session.clone(), reply.id.clone());
         branch.abortable(self.notify_added(&branch, &setting, &added, false)).await
     }

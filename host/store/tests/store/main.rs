@@ -134,7 +134,10 @@ async fn search_stays_within_its_key_or_branch() {
     for (scope, expected) in [
         (SearchScope::Key("b".into()), vec!["secret other"]),
         (SearchScope::Key("none".into()), vec![]),
-        (SearchScope::Branch { session_id: "a".into(), tip: "right".into() }, vec!["secret right", "secret root"]),
+        (
+            SearchScope::Branches { session_id: "a".into(), tips: vec!["right".into()] },
+            vec!["secret right", "secret root"],
+        ),
     ] {
         let hits = store.search("secret", scope, 10).await.unwrap();
         assert_eq!(hits.iter().map(|hit| &hit.snippet).collect::<Vec<_>>(), expected);
