@@ -4,16 +4,17 @@
 //! it ends, one of them takes over its port, so no command depends on another's lifetime.
 
 use std::fs::File;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
 use anyhow::Result;
+use tersely_gateway::config::Config;
 use tersely_gateway::{GatewayError, Home, HomeLock, private_file};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::client::{Owner, claim};
-use crate::{logs, output, serve};
+use crate::{logs, output, serve, setup};
 
 /// The two locks of a process that has ended are not lifted at quite the same moment.
 const HANDOVER: (Duration, u32) = (Duration::from_millis(10), 100);
@@ -32,7 +33,8 @@ impl Attached {
         let is_held = turn.try_lock().is_err();
         let (address, task) = match owner {
             Owner::Us(lock) => {
-                let (address, serving) = serve_here(home, lock, 0, turn, left).await?;
+                let port = port_for(&home)?;
+                let (address, serving) = serve_here(home, lock, port, turn, left).await?;
                 (address, tokio::spawn(serving))
             }
             Owner::Daemon(address) if is_held => (address, tokio::spawn(stand_by(home, address, turn, left))),
@@ -48,6 +50,13 @@ impl Attached {
             output::warn(format!("serving in this process failed: {error:#}"));
         }
     }
+}
+
+/// Any free port will do, unless an agent's settings name the configured one.
+fn port_for(home: &Home) -> Result<u16> {
+    let server = Config::load(home)?.gateway;
+    let is_wanted = setup::is_any(home) && TcpListener::bind((server.bind, server.port)).is_ok();
+    Ok(if is_wanted { server.port } else { 0 })
 }
 
 async fn serve_here(

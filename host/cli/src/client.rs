@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use axum::Router;
 use axum::body::Body;
-use axum::http::{Method, Request, header};
+use axum::http::{Method, Request, Response, header, request};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -34,6 +34,12 @@ enum Transport {
     InProcess(Arc<Gateway>, Router),
 }
 
+impl Transport {
+    fn daemon(address: SocketAddr) -> Self {
+        Self::Daemon(address, legacy::Client::builder(TokioExecutor::new()).build_http().into())
+    }
+}
+
 pub enum Owner {
     Us(HomeLock),
     Daemon(SocketAddr),
@@ -57,12 +63,14 @@ pub fn escape(text: &str) -> String {
 }
 
 impl Client {
+    pub fn of_daemon(home: &Home, address: SocketAddr) -> Result<Self> {
+        Ok(Self { token: home.token()?, transport: Transport::daemon(address) })
+    }
+
     /// Runs `work` with a client, and then waits for whatever it wrote in this process.
     pub async fn with<T>(home: Home, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         let transport = match claim(&home).await? {
-            Owner::Daemon(address) => {
-                Transport::Daemon(address, legacy::Client::builder(TokioExecutor::new()).build_http().into())
-            }
+            Owner::Daemon(address) => Transport::daemon(address),
             Owner::Us(lock) => {
                 let gateway = Gateway::open(home.clone(), Config::load(&home)?, Role::Command(lock)).await?;
                 Transport::InProcess(gateway.clone(), tersely_server::router(gateway))
@@ -94,8 +102,17 @@ impl Client {
 
     /// The body of a successful answer, unread.
     pub async fn send(&self, method: Method, path: &str, body: Body) -> Result<Body> {
-        let request = Request::builder().method(method).header(header::AUTHORIZATION, format!("Bearer {}", self.token));
-        let response = match &self.transport {
+        let response = self.fetch(Request::builder().method(method), path, body).await?;
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        Err(json::<ErrorBody>(response.into_body()).await?.error.into())
+    }
+
+    /// The answer, whatever its status.
+    pub async fn fetch(&self, request: request::Builder, path: &str, body: Body) -> Result<Response<Body>> {
+        let request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.token));
+        Ok(match &self.transport {
             Transport::InProcess(_, router) => {
                 router.clone().oneshot(request.header(header::HOST, "localhost").uri(path).body(body)?).await?
             }
@@ -105,14 +122,10 @@ impl Client {
                     |cause| hinted(format!("the daemon at {address} does not answer: {cause}"), "see `tersely logs`");
                 answer.map_err(gone)?.map(Body::new)
             }
-        };
-        if response.status().is_success() {
-            return Ok(response.into_body());
-        }
-        Err(json::<ErrorBody>(response.into_body()).await?.error.into())
+        })
     }
 }
 
-async fn json<T: DeserializeOwned>(body: Body) -> Result<T> {
+pub async fn json<T: DeserializeOwned>(body: Body) -> Result<T> {
     Ok(serde_json::from_slice(&axum::body::to_bytes(body, usize::MAX).await?)?)
 }

@@ -8,13 +8,18 @@ mod compact;
 mod console;
 mod doctor;
 mod eval;
+mod harness;
 mod logs;
+mod mcp;
 mod output;
 mod plugin;
+mod route;
 mod run;
 mod search;
 mod serve;
 mod sessions;
+mod settings;
+mod setup;
 mod status;
 mod transfer;
 
@@ -42,8 +47,12 @@ enum Command {
     Eval(eval::Args),
     /// Run the daemon: the session API, the proxy and the console
     Serve(serve::Args),
-    /// Start a program with its base URLs pointing at the proxy
+    /// Start claude, codex, pi, opencode or any other program behind the proxy
     Run(run::Args),
+    /// Put a coding agent behind the proxy for good, in its own settings
+    Setup(setup::Args),
+    /// Serve recall to an agent, over MCP on standard input and output
+    Mcp,
     /// Talk to the configured model in the terminal
     Chat(chat::Args),
     /// Open the daemon's console in a browser, signed in
@@ -81,6 +90,8 @@ impl Command {
             Self::Serve(args) => serve::run(args, home).await,
             Self::Console(args) => console::run(args, home).await,
             Self::Run(args) => run::run(args, home).await,
+            Self::Setup(args) => setup::run(args, &home),
+            Self::Mcp => mcp::run(home).await,
             Self::Chat(args) => chat::run(args, home).await,
             Self::Status(args) => status::run(args, home).await,
             Self::Sessions(args) => sessions::run(args, home).await,
@@ -103,7 +114,7 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    if !matches!(command, Command::Serve(_) | Command::Run(_) | Command::Chat(_)) {
+    if !matches!(command, Command::Serve(_) | Command::Run(_) | Command::Mcp | Command::Chat(_)) {
         logs::warnings_to_stderr();
     }
     let run = || {

@@ -1,23 +1,25 @@
-//! `tersely run`: starts a program with its base URLs pointing at the proxy.
-//!
-//! A request still ends up where it would have gone without Tersely, since it carries a key for that host.
+//! `tersely run`: starts a program with its base URLs pointing at the proxy. A known coding agent also gets
+//! recall, and leaves compaction to Tersely.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
 
 use anyhow::Result;
 use tersely_gateway::config::Config;
-use tersely_gateway::{GatewayError, Home, SessionKey, recall_token};
-use tersely_models::Models;
+use tersely_gateway::{Home, SessionKey, recall_token};
 use tokio::process::Command;
 
 use crate::attach::Attached;
 use crate::client::escape;
+use crate::harness::{Harness, Launch, Site};
+use crate::mcp::SESSION_VARIABLE;
 use crate::output::{self, hinted};
+use crate::route::{Proxy, variable};
+use crate::settings::Files;
 
-/// For each provider: the path that its clients expect in a base URL, and the variables they read.
-const CLIENTS: [(&str, &str, &[&str]); 2] =
-    [("openai", "/v1", &["OPENAI_BASE_URL", "OPENAI_API_BASE"]), ("anthropic", "", &["ANTHROPIC_BASE_URL"])];
+/// For each provider: whether its clients expect the API's version in a base URL, and the variables they read.
+const CLIENTS: [(&str, bool, &[&str]); 2] =
+    [("openai", true, &["OPENAI_BASE_URL", "OPENAI_API_BASE"]), ("anthropic", false, &["ANTHROPIC_BASE_URL"])];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,15 +32,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, home: Home) -> Result<()> {
-    let models = Models::new(Config::load(&home)?.models).map_err(GatewayError::from)?;
+    let config = Config::load(&home)?;
     let recall = args.session.as_deref().map(|name| SessionKey::of_proxy("*", name.trim())).transpose()?;
     let daemon = Attached::to(&home).await?;
-    let origin = format!("http://{}", daemon.address);
+    let proxy = Proxy::new(config, daemon.address, args.session.clone())?;
 
+    let launch = launch(&Site { home: &home, proxy: &proxy, files: &Files::default() }, &args.command);
     let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).envs(base_urls(&models, &origin, args.session.as_deref())).envs(no_proxy());
+    command.args(launch.arguments).envs(launch.variables).envs(no_proxy());
+    command.envs(args.session.map(|name| (SESSION_VARIABLE, name)));
     if let Some(key) = recall {
-        command.env("TERSELY_MCP_URL", format!("{origin}/mcp/{}", escape(key.rest())));
+        command.env("TERSELY_MCP_URL", format!("{}/mcp/{}", proxy.origin(), escape(key.rest())));
         command.env("TERSELY_MCP_TOKEN", recall_token(&home.token()?, &key));
     }
     let code = supervise(&mut command).await.unwrap_or_else(|cause| {
@@ -47,38 +51,52 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
         // As a shell has it.
         if cause.kind() == ErrorKind::NotFound { 127 } else { 126 }
     });
+    drop(launch.temporary_file);
     daemon.leave().await;
     std::process::exit(code)
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+/// An agent that Tersely cannot serve starts as it would have without it.
+fn launch(site: &Site, command: &[OsString]) -> Launch {
+    let unchanged = Launch { arguments: command[1..].to_vec(), ..Launch::default() };
+    let (variables, left_alone) = base_urls(site.proxy);
+    let Some(agent) = Harness::of_program(&command[0]) else {
+        // A value is not shown, as a URL can hold a key.
+        for name in left_alone {
+            output::warn(format!(
+                "{name} is left as it is, so requests to it are not compacted\n\
+                 hint: add its address to config.json5, as `models.providers.<name>.baseUrl`"
+            ));
+        }
+        return Launch { variables, ..unchanged };
+    };
+    match agent.launch(site, &command[1..]) {
+        Ok(Some(launch)) => Launch { variables: [variables, launch.variables].concat(), ..launch },
+        Ok(None) => unchanged,
+        Err(error) => {
+            output::warn(format!("{} runs without Tersely: {error:#}", agent.name()));
+            unchanged
+        }
+    }
 }
 
-fn base_urls(models: &Models, origin: &str, session: Option<&str>) -> Vec<(&'static str, String)> {
-    let session = session.map(|name| format!("@{}", escape(name))).unwrap_or_default();
-    let mut urls = Vec::new();
-    for (default, version, names) in CLIENTS {
+/// The variables to set, and those whose address no provider has.
+fn base_urls(proxy: &Proxy) -> (Vec<(&'static str, String)>, Vec<&'static str>) {
+    let (mut urls, mut left_alone) = (Vec::new(), Vec::new());
+    for (default, is_versioned, names) in CLIENTS {
         // A program may read any of the names, so one that is unset follows one that is set.
         let first = names.iter().find_map(|name| variable(name));
         for &name in names {
-            let provider = match variable(name).or(first.clone()) {
-                None => models.has_provider(default).then_some(default),
-                Some(url) if url.starts_with(&format!("{origin}/proxy/")) => continue,
-                Some(url) => models.provider_at(&url, default),
-            };
-            match provider {
-                Some(id) => urls.push((name, format!("{origin}/proxy/{}{session}{version}", escape(id)))),
-                // Its value is not shown, as a URL can hold a key.
-                None if variable(name).is_some() => output::warn(format!(
-                    "{name} is left as it is, so requests to it are not compacted\n\
-                     hint: add its address to config.json5, as `models.providers.<name>.baseUrl`"
-                )),
-                None => {}
+            match proxy.route(variable(name).or(first.clone()).as_deref(), default) {
+                Some(mut route) => {
+                    route.is_versioned = is_versioned;
+                    urls.push((name, route.to_string()));
+                }
+                None => left_alone.extend(variable(name).map(|_| name)),
             }
         }
     }
-    urls
+    (urls, left_alone)
 }
 
 /// Plain HTTP to loopback must not go out through a company's proxy, keys and all.

@@ -56,17 +56,19 @@ pub async fn start(home: Home, lock: HomeLock, port: Option<u16>) -> Result<(Arc
             "check `gateway.bind`, or choose another port with --port",
         ),
     })?;
-    let mut address = listener.local_addr()?;
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+    let address = reachable(listener.local_addr()?);
     gateway.home().announce(address)?;
     Ok((gateway, listener, address))
 }
 
+/// The address at which this machine reaches a listener.
+pub fn reachable(listener: SocketAddr) -> SocketAddr {
+    if listener.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listener.port()).into() } else { listener }
+}
+
 /// Listens from now on, so that a signal during start-up is not lost.
 #[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
@@ -78,6 +80,6 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -33,7 +33,7 @@ pub fn edit(text: &str, change: impl FnOnce(CstObject) -> Option<()>) -> Result<
     Ok(format!("{}{root}", &text[..text.len() - body.len()]))
 }
 
-pub(crate) fn input(value: &Value) -> CstInputValue {
+pub fn input(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),

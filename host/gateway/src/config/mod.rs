@@ -116,7 +116,8 @@ impl Config {
     }
 }
 
-fn overlay(base: &mut Value, over: &Value) {
+/// Lays `over` on `base`, key by key.
+pub fn overlay(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
             over.iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
