@@ -2,8 +2,10 @@ import shutil
 import subprocess
 
 import pytest
+from support.agents import Desk
 from support.daemon import ROOT, Tersely
 from support.mock import Mock
+from support.witness import Witness
 
 SAMPLE = ROOT / "samples/duplicate-webhooks.jsonl"
 
@@ -44,9 +46,34 @@ def guests():
     return ROOT / "target/guests"
 
 
+@pytest.fixture(scope="session")
+def unruly_installed(tmp_path_factory, guests):
+    """A state folder in which the test guest is installed, and so compiled."""
+    first = Tersely(tmp_path_factory.mktemp("home"))
+    first.run("plugin", "install", guests / "unruly.wasm")
+    return first.home
+
+
+@pytest.fixture
+def witness(tersely, unruly_installed):
+    """Installs the test guest. It reports here once `witness.plugins()` is in the configuration."""
+    for folder in ("plugins", "cache"):
+        shutil.copytree(unruly_installed / folder, tersely.home / folder, dirs_exist_ok=True)
+    with Witness() as witness:
+        yield witness
+
+
 @pytest.fixture
 def shared():
     folder = ROOT.parent / "shared"
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+@pytest.fixture
+def desk_for(tersely, tmp_path):
+    """Makes a user with this real agent, and a strict provider with room for it."""
+    with Mock(window=1_000_000, bind_signatures=True) as mock:
+        yield lambda agent: Desk(agent, tersely, mock, tmp_path)
+        assert mock.invalid == []

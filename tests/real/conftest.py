@@ -1,37 +1,21 @@
 """Installs, once, what the opt-in tests need. It is kept in the user's cache folder."""
 
-import os
 import re
 import shutil
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
+from support.agents import CACHE
 from support.daemon import ROOT
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tersely"
-AGENTS = {"@anthropic-ai/claude-code": "2.1.358", "@mariozechner/pi-coding-agent": "0.73.1", "@openai/codex": "0.177.4"}
 # The small model seldom ends a reply unless repeating itself costs it, and ending is made likelier.
 SAMPLING = ["--temp", "0", "--repeat-penalty", "1.3", "--repeat-last-n", "256", "--logit-bias", "2+5", "-n", "200"]
 
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
-
-
-@pytest.fixture(scope="session")
-def agent_programs():
-    """The folder of the coding agents' commands."""
-    folder, packages = CACHE / "agents", [f"{name}@{version}" for name, version in AGENTS.items()]
-    installed = folder / "installed"
-    if not installed.exists() or installed.read_text().split() != packages:
-        subprocess.run(
-            [program("npm"), "install", "--prefix", folder, "--no-audit", "--no-fund", *packages], check=True
-        )
-        installed.write_text("\n".join(packages))
-    return folder / "node_modules/.bin"
 
 
 @pytest.fixture(scope="session")

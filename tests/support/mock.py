@@ -206,6 +206,8 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
         raw = self.rfile.read(int(headers.get("content-length", 0)))
         request = Request(self.command, self.path, headers, raw, self.connection)
+        if headers.get("upgrade") == "websocket":
+            return self.send_json(426, render_error(CHAT, 426, "Use HTTP"))
         if not request.api:
             mock.others.append(request)
             if refusal := mock._check_headers(request):

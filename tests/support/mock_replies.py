@@ -22,6 +22,7 @@ class Reply:
     calls: list[Call] = field(default_factory=list)
     thinking: str | None = None  # signed, in the APIs that sign it
     stop: str | None = None  # "length", a provider's own word such as "refusal", or as the calls imply
+    compaction: str | None = None  # in Responses, the encrypted content of a compaction item
     cut: bool = False  # the body ends with no end event
     error: str | None = None  # an error event after the content, with status 200
     bytewise: bool = False  # one byte a chunk, with CRLF and no space after `data:`
@@ -182,6 +183,8 @@ def _responses(request, reply, signature, prompt, cached, output):
         ]
         item = {"type": "message", "role": "assistant", "status": "completed", "content": [part]}
         add("msg", item, {"status": "in_progress", "content": []}, steps)
+    if reply.compaction:
+        add("cmp", {"type": "compaction", "encrypted_content": reply.compaction}, {}, [])
     for call in reply.calls:
         arguments = call.arguments_text()
         if call.free_form:
@@ -197,6 +200,7 @@ def _responses(request, reply, signature, prompt, cached, output):
             "arguments": arguments,
             "status": "completed",
         }
+        item |= {"namespace": call.namespace} if call.namespace else {}
         add("fc", item, {"status": "in_progress", "arguments": ""}, steps)
 
     usage = {"input_tokens": prompt, "output_tokens": output, "total_tokens": prompt + output}

@@ -14,7 +14,7 @@ import zstandard
 
 CHAT, ANTHROPIC, RESPONSES = APIS = ("openai-completions", "anthropic-messages", "openai-responses")
 PATHS = {"/chat/completions": CHAT, "/messages": ANTHROPIC, "/responses": RESPONSES}
-DECODERS = {"gzip": gzip.decompress, "zstd": zstandard.decompress}
+DECODERS = {"gzip": gzip.decompress, "zstd": lambda raw: zstandard.ZstdDecompressor().decompressobj().decompress(raw)}
 IMAGE_TOKENS = 1000
 MESSAGE_TOKENS = 3
 
@@ -38,6 +38,7 @@ class Call:
     arguments: dict | str = field(default_factory=dict)  # a string is sent as it is, JSON or not
     id: str | None = None  # in a reply, the mock makes one up
     free_form: bool = False  # in a Responses reply, a call to a custom tool
+    namespace: str | None = None  # in a Responses reply, the group that holds the tool
 
     def arguments_text(self):
         return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments, ensure_ascii=False)
@@ -141,7 +142,8 @@ class Request:
         self.max_output = body.get("max_completion_tokens") or body.get("max_output_tokens") or body.get("max_tokens")
         # Codex declares its tools among the input items.
         items = body["input"] if isinstance(body.get("input"), list) else []
-        tools = [tool for holder in [body, *items] for tool in holder.get("tools") or []]
+        lists = [holder.get("tools") for holder in [body, *items]]
+        tools = [tool for listed in lists if isinstance(listed, list) for tool in listed]
         self.tools = [tool.get("function", tool).get("name") or tool["type"] for tool in tools]
         messages = {CHAT: _chat, ANTHROPIC: _anthropic, RESPONSES: _responses}[self.api](body)
         first = next((at for at, message in enumerate(messages) if message.role != "system"), len(messages))
@@ -236,6 +238,10 @@ def _responses(body):
         if kind == "message" and role != "assistant":
             require(role in ("system", "developer", "user"), f"Invalid value: '{role}' is not a role.")
             messages.append(_said("user" if role == "user" else "system", item["content"], "input_text", media))
+            continue
+        if kind == "agent_message":
+            parts = (part.get("text") or part["encrypted_content"] for part in item["content"])
+            messages.append(Message("user", "".join(parts)))
             continue
         if kind in ("compaction", "item_reference", "additional_tools"):
             continue

@@ -123,7 +123,8 @@ def check_shape(request, alternate, bind_signatures, threads):
     for at, message in enumerate(request.messages):
         is_empty = not (message.text.strip() or message.calls or message.results or message.images)
         # Anthropic's and Responses' own blocks, such as a server tool's, are not in the view.
-        require(not is_empty or (request.api != CHAT and message.role == "assistant"), f"messages.{at}: empty content")
+        may_be_empty = {CHAT: (), ANTHROPIC: ("assistant", "system"), RESPONSES: ("assistant",)}[request.api]
+        require(not is_empty or message.role in may_be_empty, f"messages.{at}: empty content")
     _check_pairs(request)
     _check_signatures(request, bind_signatures)
     if request.api == ANTHROPIC:
@@ -166,7 +167,7 @@ def _check_anthropic(request):
         content = _blocks(message["content"])
         fields = {"role", "content", *(["output_config", "clear_at"] if message["role"] == "system" else [])}
         require(set(message) <= fields, f"messages.{at}: Extra inputs are not permitted")
-        require(content, f"messages.{at}: all messages must have non-empty content")
+        require(content or "output_config" in message, f"messages.{at}: all messages must have non-empty content")
         if message["role"] == "system":
             sides = (body["messages"][:at][::-1], body["messages"][at:])
             before, after = (next((m["role"] for m in side if m["role"] != "system"), None) for side in sides)
