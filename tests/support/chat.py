@@ -33,6 +33,10 @@ def result(call_id, text):
     return {"role": "tool", "tool_call_id": call_id, "content": text}
 
 
+def image(data):
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+
+
 def conversation(turns, start=0, words=125):
     """Turns of four messages, each with one tool call: about 570 tokens each."""
     messages = []

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import threading
+from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import quote
 
@@ -25,6 +26,14 @@ class ApiError(Exception):
         self.status = response.status_code
         error = response.json()["error"]
         self.code, self.message, self.hint = error["code"], error["message"], error["hint"]
+
+
+def outcome(request, *arguments, **options):
+    """What a request gives, or its `ApiError`."""
+    try:
+        return request(*arguments, **options)
+    except ApiError as error:
+        return error
 
 
 class Tersely:
@@ -125,6 +134,12 @@ class Tersely:
         if response.is_error:
             raise ApiError(response)
         return response.json()
+
+    def send(self, method, path, body=None):
+        """Writes a request to a connection of its own, whose `getresponse` waits for the answer."""
+        connection = HTTPConnection(self.url.removeprefix("http://"), timeout=DEADLINE)
+        connection.request(method, path, body and json.dumps(body), {"authorization": f"Bearer {self.token}"})
+        return connection
 
     def get(self, path, **params):
         return self.request("GET", path, **params)

@@ -6,6 +6,7 @@
 use std::hint::black_box;
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 use tersely_sdk::*;
 
 wit_bindgen::generate!({ world: "system", generate_all });
@@ -65,12 +66,43 @@ enum Act {
     Read(String),
     Write(String, String),
     Fetch(String),
+    /// Posts the call and the state to this URL, and performs the acts in the answer.
+    Report(String),
     Cancel(String),
     Pin(Vec<String>),
     Supply {
         text: String,
         first_kept: Option<String>,
     },
+}
+
+/// What an export was given.
+struct Input<'a> {
+    whole: &'a dyn std::fmt::Debug,
+    /// `provider`, `hook` or an event's name.
+    name: &'a str,
+    session: &'a Session,
+    entries: &'a [Entry],
+}
+
+impl<'a> Input<'a> {
+    fn of_plan(name: &'a str, plan: &'a Plan) -> Self {
+        Self { whole: plan, name, session: &plan.session, entries: &plan.entries }
+    }
+
+    fn report(&self) -> Result<Value> {
+        let entry = |entry: &Entry| {
+            let arguments: Vec<_> = entry.tool_calls.iter().map(|call| &call.arguments).collect();
+            json!({ "id": entry.id, "text": entry.text, "is_error": entry.is_error, "arguments": arguments })
+        };
+        Ok(json!({
+            "name": self.name,
+            "key": self.session.key,
+            "transcript": self.session.id,
+            "entries": self.entries.iter().map(entry).collect::<Vec<_>>(),
+            "state": state::<Value>()?,
+        }))
+    }
 }
 
 #[derive(Default)]
@@ -80,7 +112,7 @@ struct Outcome {
     decision: Option<Decision>,
 }
 
-fn perform(script: Option<Script>, input: &dyn std::fmt::Debug) -> Result<Outcome> {
+fn perform(script: Option<Script>, input: &Input) -> Result<Outcome> {
     let acts = match script {
         None => Vec::new(),
         Some(Script::One(act)) => vec![act],
@@ -92,7 +124,7 @@ fn perform(script: Option<Script>, input: &dyn std::fmt::Debug) -> Result<Outcom
 }
 
 impl Outcome {
-    fn perform(&mut self, act: Act, input: &dyn std::fmt::Debug) -> Result<()> {
+    fn perform(&mut self, act: Act, input: &Input) -> Result<()> {
         let prompt = |text: &String| model::Prompt::new("Be brief.", text, 100);
         match act {
             Act::Trap => panic!("the unruly guest gave up"),
@@ -117,7 +149,7 @@ impl Outcome {
             Act::Fail => return Err(Error::failed("it went wrong")),
             Act::Say(text) => self.said.push(text),
             Act::Print(text) => print(&text),
-            Act::Echo => self.said.push(format!("{input:?}")),
+            Act::Echo => self.said.push(format!("{:?}", input.whole)),
             Act::Surroundings => {
                 let variables = wasi::cli::environment::get_environment().len();
                 let folders = wasi::filesystem::preopens::get_directories().len();
@@ -148,6 +180,11 @@ impl Outcome {
                 let request = http::Request::post(url, "ping").header("x-guest", "unruly").header("Host", "other.test");
                 let response = http::fetch(&request)?;
                 self.said.push(format!("{} {}", response.status, String::from_utf8(response.body)?));
+            }
+            Act::Report(url) => {
+                let answer = http::fetch(&http::Request::post(url, input.report()?.to_string()))?;
+                let acts: Vec<Act> = serde_json::from_slice(&answer.body)?;
+                acts.into_iter().try_for_each(|act| self.perform(act, input))?;
             }
             Act::Cancel(reason) => self.decision = Some(Decision::cancel(reason)),
             Act::Pin(ids) => self.decision = Some(Decision::pin(ids)),
@@ -183,7 +220,8 @@ impl Provider for Unruly {
     fn summarize(plan: Plan) -> Result<Summary> {
         announce("provider", &plan);
         let plain = || Script::One(Act::Say(format!("An unruly summary of {} entries.", plan.entries.len())));
-        let outcome = perform(Some(settings::<Settings>()?.provider.unwrap_or_else(plain)), &plan)?;
+        let script = settings::<Settings>()?.provider.unwrap_or_else(plain);
+        let outcome = perform(Some(script), &Input::of_plan("provider", &plan))?;
         Ok(Summary { text: outcome.said.join("\n"), details: outcome.details })
     }
 }
@@ -191,24 +229,25 @@ impl Provider for Unruly {
 impl Hook for Unruly {
     fn session_before_compact(plan: Plan) -> Result<Decision> {
         announce("hook", &plan);
-        let Outcome { said, decision, .. } = perform(settings::<Settings>()?.hook, &plan)?;
+        let Outcome { said, decision, .. } = perform(settings::<Settings>()?.hook, &Input::of_plan("hook", &plan))?;
         Ok(decision.unwrap_or(if said.is_empty() { Decision::proceed() } else { Decision::instruct(said.join("\n")) }))
     }
 }
 
 impl Extension for Unruly {
     fn on_event(session: Session, event: Event) -> Result<Vec<CustomMessage>> {
-        let name = match event {
-            Event::SessionStart => "session-start",
-            Event::BeforePromptBuild(_) => "before-prompt-build",
-            Event::TurnEnd(_) => "turn-end",
-            Event::AfterCompaction(_) => "after-compaction",
-            Event::BeforeReset(_) => "before-reset",
+        let (name, entries): (_, &[Entry]) = match &event {
+            Event::SessionStart => ("session-start", &[]),
+            Event::BeforePromptBuild(entries) => ("before-prompt-build", entries),
+            Event::TurnEnd(entries) => ("turn-end", entries),
+            Event::AfterCompaction(_) => ("after-compaction", &[]),
+            Event::BeforeReset(entries) => ("before-reset", entries),
         };
         log(Level::Info, format_args!("extension {name}"));
         let Settings { extension, on, .. } = settings()?;
         let script = extension.filter(|_| on.is_none_or(|wanted| wanted == name));
-        Ok(vec![CustomMessage::shown(perform(script, &(session, event))?.said.join("\n"))])
+        let input = Input { whole: &(&session, &event), name, session: &session, entries };
+        Ok(vec![CustomMessage::shown(perform(script, &input)?.said.join("\n"))])
     }
 }
 
