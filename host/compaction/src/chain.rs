@@ -244,7 +244,7 @@ impl Run {
                     .iter()
                     .filter_map(|it| Some((it.id.clone(), it.excerpt()?.clone())))
                     .collect(),
-                record: self.plan.record.save(carried.leading),
+                record: self.plan.record.save(carried.opening),
             }),
             extra: Default::default(),
         };

@@ -17,7 +17,6 @@ mod record;
 mod secrets;
 mod settings;
 mod stages;
-mod standing;
 mod text;
 pub mod trimming;
 

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tersely_transcript::{Entry, EntryId, Live, Reason, Role, View};
+use tersely_transcript::{Entry, EntryId, Live, Reason, Role, View, tokens};
 
-use crate::carry::{Carried, inherited_summary, retold};
+use crate::carry::{Carried, retold};
 use crate::cut::{Cuts, is, starts_turn};
 use crate::record::{Record, account_in};
 use crate::{Brief, Budget, CompactionSettings, IdentifierPolicy, SessionInfo};
@@ -84,7 +84,7 @@ impl Plan {
         }
         let record = Record::resume(live.summary());
         let (cuts, sizes) = (Cuts::of(&live.tail), sizes(&live, &view));
-        let scale = scale(&request.budget, &Carried::of(&live, cuts.all(), record.leading, request.budget.room()));
+        let scale = scale(&request.budget, &Carried::of(&live, cuts.all(), record.opening(), request.budget.room()));
         let cut = match request.settings.keep_recent_tokens {
             _ if request.restart => cuts.all(),
             Some(tokens) => cuts.keeping(tokens.min(scale / 2), &sizes),
@@ -112,7 +112,7 @@ impl Plan {
 
     fn at(cut: usize, live: Arc<Live>, request: Request, record: Record, view: &View) -> Result<Self, Skip> {
         let budget = &request.budget;
-        let carried = Carried::of(&live, cut, record.leading, budget.room());
+        let carried = Carried::of(&live, cut, record.opening(), budget.room());
         let entries = &carried.told;
 
         let frame = View::summary_part("").tokens;
@@ -130,9 +130,10 @@ impl Plan {
         let before = view.tokens();
         let kept: u32 = sizes(&live, view)[cut..].iter().sum();
         let replaced = before.saturating_sub(kept + carried.tokens());
-        let fresh: u32 = entries.iter().map(|entry| entry.tokens()).sum();
+        let inherited = carried.inherited_summary.as_deref().map_or(0, tokens::of_text);
+        let fresh = entries.iter().map(|entry| entry.tokens()).fold(inherited, u32::saturating_add);
         // A summary that the transcript opens with stands for a history of unknown length.
-        let is_inherited = entries.first().is_some_and(|first| inherited_summary(first).is_some());
+        let is_inherited = carried.inherited_summary.is_some();
         let history = if is_inherited { u32::MAX } else { record.tokens.saturating_add(fresh).max(replaced) };
         let summary_tokens =
             allowed.min(MAX_SUMMARY).min((history / 4).max(1000)).min(share(replaced, 85).saturating_sub(frame));
@@ -189,13 +190,12 @@ impl Plan {
 
     pub(crate) fn brief(&self) -> Brief {
         let Request { settings, budget, focus, .. } = &self.request;
-        let (mut entries, mut previous_summary) = match &self.redo {
+        let (entries, mut previous_summary) = match &self.redo {
             Some(redo) => ([retold(&redo.entries), self.carried.told.clone()].concat(), redo.previous_summary.clone()),
             None => (self.carried.told.clone(), self.live.summary().map(|last| last.account().to_owned())),
         };
-        if let Some(inherited) = entries.first().and_then(|first| inherited_summary(first)) {
+        if let Some(inherited) = &self.carried.inherited_summary {
             previous_summary = Some(account_in(inherited).to_owned());
-            entries.remove(0);
         }
         let next = self.kept().iter().find_map(|entry| entry.outgoing());
         let is_split = next.is_some_and(|message| message.role != Role::User);

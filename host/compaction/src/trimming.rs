@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 use tersely_formats::harness;
-use tersely_transcript::{Block, EntryId, Extra, Kind, Live, Origin, Part, Passage, Rank, Role, Trim, View, tokens};
-
-use crate::holds_name;
+use tersely_transcript::{Block, EntryId, Kind, Live, Origin, Part, Passage, Rank, Role, Trim, View, tokens};
 
 pub type Trims = BTreeMap<EntryId, Trim>;
 
@@ -87,19 +85,16 @@ pub fn to_fit(live: &Live, view: &View, room: u32) -> Option<Trims> {
     tries.into_iter().find_map(|(parts, room, floor)| level(view, parts, room, floor))
 }
 
-/// Leaves out the provider's own encrypted compactions: the one that `refusal` names, or else all. Says too
-/// whether it names one.
-pub fn encrypted_compactions(view: &View, refusal: &str) -> (Trims, bool) {
-    fn item(block: &Block) -> Option<&Extra> {
-        let Block::Opaque(item) = block else { return None };
-        (block.opaque_type()?.starts_with("compaction") && item.contains_key("encrypted_content")).then_some(item)
-    }
-    let holders =
-        view.parts.iter().filter_map(|part| Some((part.source.as_ref()?, part.message.content.iter().find_map(item)?)));
-    let is_named = |item: &Extra| item.get("id").and_then(|id| id.as_str()).is_some_and(|id| holds_name(refusal, id));
-    let any_named = holders.clone().any(|(_, item)| is_named(item));
-    let blamed = holders.filter(|(_, item)| !any_named || is_named(item));
-    (blamed.map(|(entry, _)| (entry.id.clone(), Trim::Unreadable)).collect(), any_named)
+/// Leaves out those of the provider's own encrypted compactions whose ids pass `is_blamed`.
+pub fn encrypted_compactions(view: &View, is_blamed: impl Fn(&str) -> bool) -> Trims {
+    let is_blamed = |block: &Block| {
+        let Block::Opaque(item) = block else { return false };
+        let is_encrypted = block.opaque_type().is_some_and(|kind| kind.starts_with("compaction"))
+            && item.contains_key("encrypted_content");
+        is_encrypted && is_blamed(item.get("id").and_then(|id| id.as_str()).unwrap_or_default())
+    };
+    let holders = view.parts.iter().filter(|part| part.message.content.iter().any(is_blamed));
+    holders.filter_map(|part| Some((part.source.as_ref()?.id.clone(), Trim::Unreadable))).collect()
 }
 
 /// Drops the images of the newest message that has any.

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use tersely_compaction::Limits;
 use tersely_compaction::trimming::{self, Trims};
+use tersely_compaction::{Limits, holds_name};
 use tersely_formats::wire::{ErrorClass, Refusal};
 use tersely_models::WindowSource;
 use tersely_store::Row;
@@ -63,7 +63,9 @@ impl Gateway {
                     prepared.rewrite(branch, setting, newest).await?
                 }
                 ErrorClass::Signature => {
-                    let (unreadable, is_named) = trimming::encrypted_compactions(&prepared.view, &refusal.message);
+                    let names = |id: &str| !id.is_empty() && holds_name(&refusal.message, id);
+                    let is_named = !trimming::encrypted_compactions(&prepared.view, names).is_empty();
+                    let unreadable = trimming::encrypted_compactions(&prepared.view, |id| !is_named || names(id));
                     // Thinking is the smaller loss, so it goes first unless the refusal names something else.
                     if !is_named && !without_thinking && (unreadable.is_empty() || prepared.has_thinking()) {
                         without_thinking = true;

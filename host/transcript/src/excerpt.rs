@@ -8,7 +8,8 @@ use crate::trim::clip_call;
 use crate::{Block, Message, tokens};
 
 const GAP: &str = "[The rest of this result was compacted]";
-pub(crate) const EARLIER: &str = "[This was invoked earlier. Its guidance still holds, but it is not a new request]";
+/// The note of a [`Span::Earlier`].
+pub const EARLIER: &str = "[This was invoked earlier. Its guidance still holds, but it is not a new request]";
 /// The tokens that a [`Span::Short`] block is cut down to.
 pub const SHORT_TOKENS: u32 = 120;
 
@@ -55,7 +56,7 @@ impl Excerpt {
     }
 
     pub fn contains(&self, span: &Span) -> bool {
-        self.0.binary_search_by_key(&span.position(), Span::position).is_ok()
+        self.0.binary_search_by_key(&span.position(), Span::position).is_ok_and(|at| self.0[at] == *span)
     }
 
     /// All of `message` that is not in this excerpt, and is not blank.

@@ -23,7 +23,7 @@ mod view;
 pub use calibration::Calibration;
 pub use compaction::{Attempt, AttemptOutcome, Compaction, Packed, Provenance, Reason};
 pub use entry::{Body, Entry, EntryId, Header};
-pub use excerpt::{Excerpt, SHORT_TOKENS, Span};
+pub use excerpt::{EARLIER, Excerpt, SHORT_TOKENS, Span};
 pub use link::{Linker, Repair};
 pub use live::Live;
 pub use marker::Marker;
@@ -32,7 +32,7 @@ pub use message::{Block, Content, Message, Role, StopReason, ToolCall, Usage};
 pub use pairs::Pairs;
 pub use tree::{Transcript, Tree};
 pub use trim::Trim;
-pub use view::{OWN_OPENINGS, Part, View, fence};
+pub use view::{OWN_OPENINGS, Part, SUMMARY_LEAD, View, fence};
 
 /// Fields that Tersely does not know. They are stored and written back as they came.
 pub type Extra = serde_json::Map<String, serde_json::Value>;

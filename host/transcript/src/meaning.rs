@@ -50,6 +50,8 @@ pub struct Passage<'a> {
     pub text: Cow<'a, str>,
     /// Where it stands in the message. Empty for a setting that is a field of the message itself.
     pub spans: Vec<Span>,
+    /// Whether it stands at the end of a tool's output, which could have imitated it.
+    pub is_imitable: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,6 +72,8 @@ pub enum Kind {
     Notice,
     /// The harness steers one turn. It means nothing afterwards.
     Reminder,
+    /// One of Tersely's own summaries, in a context that is read again.
+    Summary,
     /// A harness's text that is of no known kind.
     Unknown,
     /// An instruction or a setting, in force until later ones have settled all its subjects.
@@ -99,6 +103,8 @@ pub enum Rank {
     File,
     /// Anything else that a harness says with authority.
     Note,
+    /// A reminder of no known kind, which may take back one that opened the conversation.
+    Aside,
 }
 
 /// What a standing passage is about: one item of a topic, or all of it.

@@ -7,19 +7,18 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::excerpt::EARLIER;
 use crate::{Block, Entry, EntryId, Live, Marker, Message, Origin, Pairs, Role, Trim, tokens};
 
-pub(crate) const SUMMARY_LEAD: &str = include_str!("../prompts/summary-lead.md");
+/// What stands before a summary.
+pub const SUMMARY_LEAD: &str = include_str!("../prompts/summary-lead.md");
 pub(crate) const BRANCH_LEAD: &str = include_str!("../prompts/branch-lead.md");
 const NO_RESULT: &str = "No result was recorded for this call.";
 const NO_OPENING: &str = "[The conversation starts here]";
 const STRAY_LEAD: &str = "[Output of an earlier tool call]";
 pub(crate) const SHELL_LEAD: &str = "[The user ran a shell command]";
 
-/// How the texts start that Tersely itself sends in the user's role.
-pub const OWN_OPENINGS: [&str; 6] =
-    [SUMMARY_LEAD.trim_ascii(), BRANCH_LEAD.trim_ascii(), NO_OPENING, STRAY_LEAD, SHELL_LEAD, EARLIER];
+/// How the texts start that Tersely itself sends in the user's role, but for its summary.
+pub const OWN_OPENINGS: [&str; 4] = [BRANCH_LEAD.trim_ascii(), NO_OPENING, STRAY_LEAD, SHELL_LEAD];
 
 /// One outgoing message.
 #[derive(Debug, Clone)]

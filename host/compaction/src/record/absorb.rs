@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use tersely_formats::harness;
-use tersely_transcript::{Act, Entry, EntryId, Kind, Meaning, Message, Origin, Rank, tokens};
+use tersely_transcript::{Act, Entry, EntryId, Kind, Meaning, Message, Origin, Rank, ToolCall, tokens};
 
 use super::calls::{self, one_line};
 use super::names::Mention;
 use super::quotes::{self, Quote};
 use super::{Access, Failed, Record};
-use crate::carry::inherited_summary;
 use crate::secrets;
 use crate::text::{date_of, plain};
 
@@ -29,10 +28,6 @@ const MAX_FILES: usize = 300;
 impl Record {
     /// Adds newly covered entries, then forgets what a record of `limit` tokens is least likely to show.
     pub fn absorb(&mut self, entries: &[Arc<Entry>], limit: u32) {
-        let first = entries.iter().find(|entry| entry.outgoing().is_some_and(|message| !message.is_instruction()));
-        if let Some(summary) = first.and_then(|first| inherited_summary(first)) {
-            self.reread(&secrets::mask(summary));
-        }
         let (entries, messages): (Vec<_>, Vec<_>) =
             entries.iter().filter_map(|it| Some((it, &**it.outgoing()?))).unzip();
         for (at, (entry, meaning)) in entries.into_iter().zip(harness::read(&messages)).enumerate() {
@@ -77,6 +72,10 @@ impl Record {
                     self.work.report(&task, &entry.id, &plain(&passage.text), limit.max(MIN_MEMORY) / 4);
                     "reports"
                 }
+                Kind::Summary => {
+                    self.reread(&secrets::mask(&passage.text));
+                    continue;
+                }
                 Kind::Notice | Kind::Unknown if meaning.origin != Origin::Tool => "the harness",
                 _ => continue,
             };
@@ -108,6 +107,7 @@ impl Record {
         self.names.add(&text, "the user", if pasted { Mention::Output } else { Mention::Spoken });
         if is_request {
             (self.request, self.answered) = (Some(quote(limit / 2)), false);
+            self.work.start_turn();
         }
         self.just_asked = is_request;
         let quote =
@@ -127,7 +127,9 @@ impl Record {
             self.names.add(&secrets::mask(&call.strings().join("\n")), &source, Mention::Used);
         }
         self.answered = harness::calls(message).is_empty() && !message.was_cut_off();
-        if let Some(request) = self.said.last_mut().filter(|_| std::mem::take(&mut self.just_asked)) {
+        if std::mem::take(&mut self.just_asked)
+            && let Some(request) = self.said.last_mut()
+        {
             request.is_remark = self.answered && tokens::of_text(&text) <= ACKNOWLEDGEMENT_TOKENS;
         }
         if self.answered && !text.is_empty() {
@@ -149,10 +151,10 @@ impl Record {
             self.failures.push(Failed { id: id.clone(), call: described, error: calls::error_line(&output) });
             return;
         }
-        if !acts
-            .iter()
-            .any(|act| matches!(act, Act::Read(_) | Act::Delegate { .. } | Act::List(_) | Act::Update { .. }))
-        {
+        // A file's ids can be read again, and other acts keep their own.
+        let does_more = |call: &ToolCall| call.strings().iter().any(|text| text.contains([';', '&']));
+        let may_print = |act: &Act| matches!(act, Act::Change(_)) || (matches!(act, Act::Read(_)) && does_more(call));
+        if acts.iter().all(may_print) {
             self.work.hear_output(id, &one_line(&call.name, 20), &output);
         }
         for act in acts {
@@ -172,7 +174,7 @@ impl Record {
     fn forget(&mut self, limit: u32) {
         // One compaction for a tiny budget must not cost later ones what they have room for.
         let limit = limit.max(MIN_MEMORY);
-        let keep = quotes::choose(&self.said, limit);
+        let keep = quotes::choose(&self.said, limit, Quote::tokens);
         let mut kept = keep.iter();
         self.said.retain(|_| kept.next() == Some(&true));
         self.forgotten += keep.len() - self.said.len();

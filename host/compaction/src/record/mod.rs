@@ -15,6 +15,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use tersely_transcript::{Compaction, EntryId, Packed};
 
+use crate::carry::Opening;
 use names::Names;
 pub use names::{holds_name, names_in};
 use quotes::Quote;
@@ -25,8 +26,9 @@ use work::Work;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Record {
-    /// How many carried messages are the system prompt; none until the first compaction.
-    pub leading: Option<usize>,
+    /// The two counts of an [`Opening`]; none until the first compaction.
+    leading: Option<usize>,
+    prompt: Option<usize>,
     /// The size of everything covered so far.
     pub tokens: u32,
     /// The first and the last entry covered.
@@ -73,7 +75,15 @@ impl Record {
         stored.unwrap_or(Self { leading: Some(0), ..Self::default() })
     }
 
-    pub fn save(&self, leading: usize) -> Packed {
-        Packed::of(&serde_json::json!(Self { leading: Some(leading), ..self.clone() }))
+    pub fn opening(&self) -> Option<Opening> {
+        self.leading.map(|all| Opening { prompt: self.prompt.unwrap_or(all), all })
+    }
+
+    pub fn save(&self, opening: Opening) -> Packed {
+        Packed::of(&serde_json::json!(Self {
+            leading: Some(opening.all),
+            prompt: Some(opening.prompt),
+            ..self.clone()
+        }))
     }
 }

@@ -41,6 +41,10 @@ impl Quote {
         Self { id: id.into(), text, ..Self::default() }
     }
 
+    pub fn tokens(&self) -> u32 {
+        tokens::of_text(&self.bullet())
+    }
+
     /// Later lines are indented, so that no quote can pass for a heading or another quote.
     pub fn bullet(&self) -> String {
         let lines: Vec<_> = self.text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
@@ -51,9 +55,9 @@ impl Quote {
 }
 
 /// Which of the user's messages fit in `room`. The newest win, except that up to half of it goes first to the
-/// opening message and to those most like rules.
-pub(super) fn choose(said: &[Quote], room: u32) -> Vec<bool> {
-    let sizes: Vec<_> = said.iter().map(|quote| tokens::of_text(&quote.bullet())).collect();
+/// opening message and to those most like rules. `size` is the room that each takes.
+pub(super) fn choose(said: &[Quote], room: u32, size: impl Fn(&Quote) -> u32) -> Vec<bool> {
+    let sizes: Vec<_> = said.iter().map(size).collect();
     if sizes.iter().sum::<u32>() <= room {
         return vec![true; said.len()];
     }
@@ -68,20 +72,20 @@ pub(super) fn choose(said: &[Quote], room: u32) -> Vec<bool> {
         next_remark = may_rule(at).then_some(at).or(next_remark);
     }
 
-    let worth = |&at: &usize| novelty[at] * if may_rule(at) { 3.0 } else { 1.0 } / (sizes[at] as f32).powf(0.25);
+    let worth = |&at: &usize| novelty[at] * if may_rule(at) { 3.0 } else { 1.0 } / (sizes[at].max(1) as f32).powf(0.25);
     let mut likely_rules: Vec<_> = (0..said.len()).rev().filter(|&at| novelty[at] >= NOVEL).collect();
     likely_rules.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
 
     let mut choice = Choice { sizes: &sizes, needs: &needs, chosen: vec![false; said.len()], spent: 0 };
     // The newest are chosen anyway, and so cost a rule that needs them nothing.
-    (0..said.len()).rev().for_each(|at| _ = choice.add(at, room / 2));
+    choice.fill((0..said.len()).rev(), room / 2);
     if !choice.add(0, room) {
         // What the whole conversation is for is worth the risk of a withdrawal in other words.
         choice.add_only(opening.into_iter().collect(), room);
     }
     let for_rules = (choice.spent + room / 3).min(room);
-    likely_rules.into_iter().for_each(|at| _ = choice.add(at, for_rules));
-    (0..said.len()).rev().for_each(|at| _ = choice.add(at, room));
+    choice.fill(likely_rules, for_rules);
+    choice.fill((0..said.len()).rev(), room);
     choice.chosen
 }
 
@@ -94,6 +98,12 @@ struct Choice<'a> {
 }
 
 impl Choice<'_> {
+    fn fill(&mut self, candidates: impl IntoIterator<Item = usize>, limit: u32) {
+        for at in candidates {
+            self.add(at, limit);
+        }
+    }
+
     /// Adds a message and all that it needs, if the whole choice then stays within `limit`.
     fn add(&mut self, at: usize, limit: u32) -> bool {
         let (mut group, mut size, mut unseen) = (BTreeSet::new(), 0, vec![at]);

@@ -16,7 +16,7 @@ use super::{Access, Record, names_in};
 use crate::{IdentifierPolicy, Request, secrets};
 
 const RULES: &str = "Workspace rules";
-const LEFT_OUT: &str = "Instructions that still hold, and were too long to keep";
+const LEFT_OUT: &str = "Instructions that were too long to keep";
 const PINNED: &str = "Pinned";
 pub(super) const OPEN: &str = "The user's request, still open where this record ends";
 const QUESTION: &str = "The agent's question, not yet answered where this record ends";
@@ -85,7 +85,7 @@ impl Record {
         self.write_work_in_hand(&mut page, settings.identifier_policy);
         if layout.whole {
             let said: Vec<_> = self.said.iter().filter(|quote| !shown.contains(&&quote.id)).cloned().collect();
-            page.section(SAID, 75, |room| self.users_words(said, room));
+            page.section(SAID, 75, |room| self.users_words(said, layout.account, room));
         }
         page.section(ATTACHED, 15, |room| newest_within(self.attachments.iter().map(Quote::bullet), room).concat());
         page.section(READ, 10, |room| self.file_list(Access::Read, room));
@@ -132,16 +132,17 @@ impl Record {
             work.question.iter().map(|question| Quote::new(&question.id, text(question)).bullet()).collect()
         });
         page.section(TODOS, 70, |room| todo_list(&work.todos, room));
-        page.section(TASKS, 30, |room| task_list(&work.tasks, room));
+        // What belongs to an earlier request is less in hand.
+        page.section(TASKS, if work.has_new_task { 30 } else { 15 }, |room| task_list(&work.tasks, room));
         page.section(CHANGED, 20, |room| self.file_list(Access::Changed, room));
         let printed = work.printed.iter().filter(|_| policy != IdentifierPolicy::Off).map(|line| format!("- {line}\n"));
         // The newest is the one most likely to be needed, so even a small record has room for it.
-        let newest = printed.clone().next_back().map_or(0, |line| tokens::of_text(&line));
+        let newest = printed.clone().next_back().filter(|_| work.has_new_id).map_or(0, |line| tokens::of_text(&line));
         let usual = page.room(PRINTED, 6).max(newest);
         page.section(PRINTED, 40, |room| newest_within(printed, room.min(usual)).concat());
     }
 
-    fn users_words(&self, mut said: Vec<Quote>, room: u32) -> String {
+    fn users_words(&self, mut said: Vec<Quote>, account: &str, room: u32) -> String {
         // A date that all share is said once.
         let first_date = self.said.first().and_then(|first| first.date.as_ref());
         let one_date =
@@ -154,13 +155,19 @@ impl Record {
             let (first, last) = self.span.clone().unwrap_or_default();
             format!("({count} more are left out; they are among the entries {first} to {last}.)\n")
         };
-        let mut chosen = quotes::choose(&said, room);
+        // Where room is short, what the account quotes whole is not repeated.
+        let is_short = said.iter().map(Quote::tokens).sum::<u32>() > room;
+        let is_in_account = |quote: &Quote| {
+            is_short && quote.date.is_none() && account.contains(&format!("[{}]: {}\n", quote.id, quote.text))
+        };
+        let size = |quote: &Quote| if is_in_account(quote) { 0 } else { quote.tokens() };
+        let mut chosen = quotes::choose(&said, room, size);
         if self.forgotten > 0 || chosen.contains(&false) {
-            chosen = quotes::choose(&said, room.saturating_sub(tokens::of_text(&note(99_999))));
+            chosen = quotes::choose(&said, room.saturating_sub(tokens::of_text(&note(99_999))), size);
         }
         let left_out = self.forgotten + chosen.iter().filter(|&&chosen| !chosen).count();
-        let mut quotes: Vec<_> =
-            said.into_iter().zip(chosen).filter_map(|(quote, chosen)| chosen.then_some(quote)).collect();
+        let chosen = said.into_iter().zip(chosen).filter_map(|(quote, chosen)| chosen.then_some(quote));
+        let mut quotes: Vec<_> = chosen.filter(|quote| !is_in_account(quote)).collect();
         let note = (left_out > 0).then(|| note(left_out)).filter(|note| tokens::of_text(note) <= room);
         let spent: u32 = quotes.iter().map(Quote::bullet).chain(note.clone()).map(|line| tokens::of_text(&line)).sum();
         lengthen(&mut quotes, room.saturating_sub(spent));

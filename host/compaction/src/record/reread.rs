@@ -14,6 +14,7 @@ pub(crate) fn account_in(summary: &str) -> &str {
 
 impl Record {
     pub(super) fn reread(&mut self, summary: &str) {
+        let summary = &format!("\n{summary}");
         let lines = |heading: &str| {
             let section = summary.rsplit_once(&format!("\n## {heading}\n")).map_or("", |(_, section)| section);
             section.lines().take_while(|line| !line.is_empty())
@@ -30,7 +31,10 @@ impl Record {
             Some((heading.split_once(']')?.0, text))
         });
         let open = open.map(|(id, rest)| (id, rest.split_once("\n\n## ").map_or(rest, |(text, _)| text)));
-        self.said.extend(open.map(|(id, text)| Quote::new(id, text.trim().into())));
+        if let Some(open) = open.map(|(id, text)| Quote::new(id, text.trim().into())) {
+            self.said.push(open.clone());
+            (self.request, self.answered) = (Some(open), false);
+        }
         for line in lines(TODOS).filter_map(|line| line.strip_prefix("- ")) {
             let (text, status) =
                 line.strip_suffix(IN_PROGRESS).map_or((line, Status::Pending), |text| (text, Status::InProgress));

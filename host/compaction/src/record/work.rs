@@ -44,6 +44,9 @@ pub(super) struct Work {
     pub tasks: IndexMap<String, Task>,
     /// Lines of output that gave an id, oldest first.
     pub printed: Vec<String>,
+    /// Whether a task was started or reported, or an id printed, since the person's last request.
+    pub has_new_task: bool,
+    pub has_new_id: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -55,6 +58,10 @@ pub(super) struct Task {
 }
 
 impl Work {
+    pub fn start_turn(&mut self) {
+        (self.has_new_task, self.has_new_id) = (false, false);
+    }
+
     pub fn apply(&mut self, act: Act, entry: &EntryId) {
         let plain = |text: &str, limit| one_line(&secrets::mask(text), limit);
         match act {
@@ -88,6 +95,7 @@ impl Work {
     }
 
     fn task(&mut self, id: &str, entry: &EntryId) -> &mut Task {
+        self.has_new_task = true;
         let id = one_line(id, 40);
         let task = Task { entry: entry.clone(), ..self.tasks.shift_remove(&id).unwrap_or_default() };
         if self.tasks.len() >= MAX_TASKS {
@@ -124,25 +132,39 @@ impl Work {
 
     /// Notes the ids that a command printed. They cannot be had again by reading a file.
     pub fn hear_output(&mut self, entry: &EntryId, tool: &str, output: &str) {
-        let is_id = |found: &regex::Captures| found.get(1).is_some() || is_random(&found[0]);
-        let ids: Vec<_> =
-            ID.captures_iter(output).filter(is_id).map(|found| found.get_match()).take(FEW_IDS * 4 + 1).collect();
-        let mut lines: Vec<&str> = Vec::new();
-        for id in &ids {
-            let (before, after) = (&output[..id.start()], &output[id.end()..]);
-            let start = before.rfind('\n').map_or(0, |at| at + 1).max(id.start().saturating_sub(ID_CONTEXT));
-            let end = after.find('\n').unwrap_or(after.len()).min(ID_CONTEXT) + id.end();
-            if lines.last().is_none_or(|line| !line.contains(id.as_str())) {
-                lines.push(&output[output.ceil_char_boundary(start)..output.floor_char_boundary(end)]);
-            }
-        }
-        if !lines.is_empty() && lines.len() <= FEW_IDS && ids.len() <= FEW_IDS * 4 {
-            let said = one_line(&lines.join(" | "), 150);
-            self.printed.retain(|earlier| !earlier.ends_with(&said));
-            self.printed.push(format!("[{entry}] {tool}: {said}"));
-            self.printed.drain(..self.printed.len().saturating_sub(MAX_PRINTED));
-        }
+        // After a listing, a last line of another sort can still tell of what was made.
+        let last_apart = || {
+            let mut lines = output.trim_end().rsplit('\n');
+            let (last, before) = (lines.next()?, lines.next()?);
+            let first_word = |line| str::split_whitespace(line).next().unwrap_or_default();
+            (first_word(last) != first_word(before) && !is_random(first_word(last))).then(|| lines_with_ids(last))?
+        };
+        let Some(lines) = lines_with_ids(output).or_else(last_apart).filter(|lines| !lines.is_empty()) else { return };
+        let said = one_line(&lines.join(" | "), 150);
+        self.printed.retain(|earlier| !earlier.ends_with(&said));
+        self.printed.push(format!("[{entry}] {tool}: {said}"));
+        self.printed.drain(..self.printed.len().saturating_sub(MAX_PRINTED));
+        self.has_new_id = true;
     }
+}
+
+/// Each id in `output` with the words around it. None if there are too many.
+fn lines_with_ids(output: &str) -> Option<Vec<&str>> {
+    let is_id = |found: &regex::Captures| found.get(1).is_some() || is_random(&found[0]);
+    let mut lines: Vec<&str> = Vec::new();
+    for id in ID.captures_iter(output).filter(is_id).map(|found| found.get_match()) {
+        if lines.last().is_some_and(|line| line.contains(id.as_str())) {
+            continue;
+        } else if lines.len() == FEW_IDS {
+            return None;
+        }
+        let from = output.ceil_char_boundary(id.start().saturating_sub(ID_CONTEXT));
+        let to = output.floor_char_boundary(id.end() + ID_CONTEXT);
+        let start = output[from..id.start()].rfind('\n').map_or(from, |at| from + at + 1);
+        let end = output[id.end()..to].find('\n').map_or(to, |at| id.end() + at);
+        lines.push(&output[start..end]);
+    }
+    Some(lines)
 }
 
 /// Whether letters and digits take turns in a word, as they do not in `base64url` or `x86`.

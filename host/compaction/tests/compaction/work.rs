@@ -87,10 +87,17 @@ async fn a_printed_id_is_kept_and_a_listing_or_a_colour_code_is_not() {
         "created cus_Nf3rFe9Uf2V",
         "\x1b[32mready\x1b[0m at \x1b[1;4msrc/new_page.rs\x1b[0m",
     ];
-    let history = printed.into_iter().chain([&*listing]).flat_map(run);
+    let after_listing = format!("{listing}started job 7731");
+    let history = printed.into_iter().chain([&*listing, &*after_listing]).flat_map(run);
     let summary = summary_of(32_000, turns(0..30).into_iter().chain(history).collect()).await;
     let ids = section(&summary, "Ids");
-    assert!(ids.contains("job 48213") && ids.contains("cus_Nf3rFe9Uf2V") && !ids.contains("a commit"), "{summary}");
+    assert!(
+        ids.contains("job 48213")
+            && ids.contains("job 7731")
+            && ids.contains("cus_Nf3rFe9Uf2V")
+            && !ids.contains("a commit"),
+        "{summary}"
+    );
     assert!(summary.contains(" src/new_page.rs") && !summary.contains("4msrc") && !summary.contains("32m"));
 }
 

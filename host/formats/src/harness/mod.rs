@@ -5,6 +5,7 @@
 //! and stores nothing: a history from any way in, and of any age, is read alike.
 
 mod claude_code;
+mod client;
 mod cline;
 mod codex;
 mod general;
@@ -30,7 +31,9 @@ pub fn read<'a>(messages: &[&'a Message]) -> Vec<Meaning<'a>> {
     let pairs = Pairs::of(messages.iter().copied().map(Some));
     for (caller, results) in messages.iter().zip(&pairs.results) {
         for (call, result) in caller.calls().zip(results) {
-            result.iter().for_each(|&at| answered[at] = Some(call));
+            if let Some(at) = *result {
+                answered[at] = Some(call);
+            }
         }
     }
     let mut reader = Reader::new(&HARNESSES);
@@ -71,7 +74,9 @@ pub fn only_lacks_reminders(sent: &Message, stored: &Message) -> bool {
 pub fn calls(reply: &Message) -> Vec<Cow<'_, ToolCall>> {
     let spelt_out = || HARNESSES.iter().find_map(|harness| harness.call_in_text(&reply.text()));
     let mut calls: Vec<_> = reply.calls().map(Cow::Borrowed).collect();
-    calls.extend((calls.is_empty() && reply.role == Role::Assistant).then(spelt_out).flatten().map(Cow::Owned));
+    if calls.is_empty() && reply.role == Role::Assistant {
+        calls.extend(spelt_out().map(Cow::Owned));
+    }
     calls.retain(|call| !HARNESSES.iter().any(|harness| harness.ends_turn(call)));
     calls
 }

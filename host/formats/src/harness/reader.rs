@@ -2,20 +2,20 @@
 
 use std::borrow::Cow;
 
-use tersely_transcript::{Act, Kind, Meaning, Message, Origin, Passage, Rank, Role, Span, Subject, ToolCall};
+use tersely_transcript::{Act, Kind, Meaning, Message, Origin, Passage, Rank, Role, Subject, ToolCall};
 
 use super::general::{blocks, holds_instructions, unknown_reminder};
 use super::wording::{Findings, Harness, Is, Mark, Marked, element};
 
 /// The envelope in which several harnesses speak in their own voice, within any role.
 const REMINDER: &str = "system-reminder";
-/// Finding that a tag is never closed takes a pass over the text, so only so many places are tried.
+/// Finding that a tag is never closed takes a pass over the text, so only so many places in a message are tried.
 const MAX_TRIES: usize = 1000;
 
 pub(super) struct Reader<'a> {
     harnesses: &'static [&'static dyn Harness],
     found: Findings<'a>,
-    last_role: Option<Role>,
+    last: Option<&'a Message>,
     tries_left: usize,
 }
 
@@ -31,31 +31,31 @@ pub(super) fn evident_origin(message: &Message) -> Option<Origin> {
 
 impl<'a> Reader<'a> {
     pub fn new(harnesses: &'static [&'static dyn Harness]) -> Self {
-        Self { harnesses, found: Findings::default(), last_role: None, tries_left: 0 }
+        Self { harnesses, found: Findings::default(), last: None, tries_left: 0 }
     }
 
     pub fn read(&mut self, message: &'a Message, call: Option<&'a ToolCall>) -> Meaning<'a> {
         let origin = evident_origin(message);
+        let last = self.last.replace(message);
         // A skill's body comes straight after its call's result, or is marked as the harness's.
-        let follows_on =
-            self.last_role.replace(message.role) == Some(Role::ToolResult) || origin == Some(Origin::Harness);
+        let follows_on = last.is_some_and(|last| last.role == Role::ToolResult) || origin == Some(Origin::Harness);
         let awaited_skills = if follows_on && origin != Some(Origin::Model) { self.found.awaited_skills } else { 0 };
-        let is_success = message.is_error == Some(false);
-        self.found = Findings { call, is_success, awaited_skills, ..Findings::default() };
+        let follows_call = message.role == Role::User && last.is_some_and(may_call_a_tool);
+        self.found = Findings { call, is_error: message.is_error, follows_call, awaited_skills, ..Findings::default() };
+        self.found.passages.extend(blocks::own_settings(message));
         self.tries_left = MAX_TRIES;
 
-        let mut passages = Vec::from_iter(blocks::own_settings(message));
         for (at, block) in message.content.iter().enumerate() {
-            let Some(text) = block.as_text() else {
-                passages.extend(blocks::read(message, at, call));
-                continue;
-            };
-            self.read_text(message, origin, text);
-            passages.extend(self.found.passages.drain(..).map(|(kind, source, own)| {
-                let start = source.as_ptr().addr() - text.as_ptr().addr();
-                Passage { kind, text: own, spans: vec![Span::Text(at, start..start + source.len())] }
-            }));
+            match block.as_text() {
+                Some(text) => {
+                    self.found.block = (at, text);
+                    self.read_text(message, origin, text);
+                }
+                None => self.found.passages.extend(blocks::read(message, at, call)),
+            }
         }
+        self.defer_to_source(message, origin);
+        let passages = std::mem::take(&mut self.found.passages);
         let origin = origin.unwrap_or_else(|| origin_of(&passages));
         Meaning { origin, passages, call: call.map(Cow::Borrowed), date: self.found.date }
     }
@@ -69,24 +69,23 @@ impl<'a> Reader<'a> {
                 self.found.add(Kind::Reminder, text);
             }
             (Role::System | Role::Developer, _) => self.read_instruction(text),
-            _ => {
-                self.read_users_role(text);
-                self.defer_to_source(message, origin, text);
-            }
+            _ => self.read_users_role(text),
         }
     }
 
-    /// A source that says who wrote a message knows better than its wording.
-    fn defer_to_source(&mut self, message: &Message, origin: Option<Origin>, text: &'a str) {
-        let passages = &mut self.found.passages;
-        let is_only_text = || message.content.iter().filter_map(|block| block.as_text()).count() == 1;
+    /// A message's source and role know better than its wording who wrote it.
+    fn defer_to_source(&mut self, message: &'a Message, origin: Option<Origin>) {
+        let typed = self.found.passages.iter_mut().filter(|passage| passage.kind.is_typed());
         match origin {
-            Some(Origin::Person) if passages.iter().all(|(kind, ..)| !kind.is_typed()) && is_only_text() => {
-                passages.clear();
-                self.found.add(Kind::Request, text);
-            }
-            Some(Origin::Harness) => {
-                passages.iter_mut().filter(|(kind, ..)| kind.is_typed()).for_each(|(kind, ..)| *kind = Kind::Unknown);
+            // A file's text within a system message could imitate the person's words.
+            Some(Origin::Harness) if message.is_instruction() => typed.for_each(|passage| passage.kind = Kind::Answer),
+            Some(Origin::Harness) => typed.for_each(|passage| passage.kind = Kind::Unknown),
+            Some(Origin::Person) if typed.count() == 0 => {
+                self.found.passages.retain(|passage| matches!(passage.kind, Kind::Attachment { .. }));
+                for (at, text) in message.content.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_text()?))) {
+                    self.found.block = (at, text);
+                    self.found.add(Kind::Request, text);
+                }
             }
             _ => {}
         }
@@ -102,10 +101,7 @@ impl<'a> Reader<'a> {
                     rest.len()
                 }
                 None => {
-                    let is_appended = |reader: &Self, at: usize| {
-                        matches!(reader.known(&rest[at + 1..], false), Some((Mark::Appended(_), ..)))
-                    };
-                    let length = self.length_before(rest, "\n<", is_appended);
+                    let length = self.length_before_appended(rest);
                     self.found.add(if self.found.in_output { Kind::Output } else { Kind::Request }, &rest[..length]);
                     length
                 }
@@ -114,21 +110,36 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The length of a person's words, up to an element that a harness appended: on a new line, or last of all.
+    fn length_before_appended(&mut self, text: &str) -> usize {
+        let marks = self.harnesses.iter().flat_map(|harness| harness.texts()).map(|&(mark, _)| mark);
+        let names: Vec<_> = marks.filter_map(Mark::appended_name).chain([REMINDER]).collect();
+        let places = text
+            .match_indices('<')
+            .filter_map(|(at, _)| Some((at, names.iter().find(|name| at > 0 && text[at + 1..].starts_with(**name))?)));
+        for (at, name) in places.take(self.tries_left) {
+            self.tries_left -= 1;
+            if element(&text[at..], name)
+                .is_some_and(|it| text[..at].ends_with('\n') || at + it.whole.len() == text.len())
+            {
+                return at;
+            }
+        }
+        text.len()
+    }
+
     /// A system message can be several passages, with only a blank line between them.
     fn read_instruction(&mut self, text: &'a str) {
         let mut rest = text.trim();
         while !rest.is_empty() {
-            let known = self.known(rest, true);
-            let mut to_next =
-                || self.length_before(rest, "\n\n", |reader, at| reader.known(rest[at..].trim_start(), true).is_some());
-            let length = match known {
+            let length = match self.known(rest, true) {
                 Some((mark @ (Mark::Opening(_) | Mark::Passing(_)), is, marked)) => {
-                    let own = &rest[..to_next()];
+                    let own = &rest[..self.length_before_known(rest)];
                     self.add(mark, is, mark.find(own).unwrap_or(marked))
                 }
                 Some((mark, is, marked)) => self.add(mark, is, marked),
                 None => {
-                    let length = to_next();
+                    let length = self.length_before_known(rest);
                     self.found.add(Kind::Unknown, &rest[..length]);
                     length
                 }
@@ -140,25 +151,23 @@ impl<'a> Reader<'a> {
     /// Harnesses append reminders to a result. One in the middle of it is the tool's own text.
     fn read_result(&mut self, message: &Message, text: &'a str) {
         let (mut output, mut reminders) = (text.trim_end(), Vec::new());
-        while output.ends_with("</system-reminder>")
-            && let Some(start) = output.rfind("<system-reminder>")
-            && (start == 0 || output[..start].ends_with('\n'))
-            && let Some(reminder) =
-                element(&output[start..], REMINDER).filter(|it| start + it.whole.len() == output.len())
-        {
+        while let Some(reminder) = last_reminder(output) {
             reminders.push(reminder);
-            output = output[..start].trim_end();
+            output = output[..output.len() - reminder.whole.len()].trim_end();
         }
+        let first = self.found.passages.len();
         if !self.harnesses.iter().any(|harness| harness.result(output, &mut self.found).is_some()) {
             self.found.add(Kind::Output, output);
         }
-        if let Some(kind) =
-            self.found.call.and_then(|call| self.instruction_file_in(call)).filter(|_| !message.looks_failed())
+        if let Some(kind) = self.found.call.and_then(|call| self.instruction_file_in(call))
+            && !message.looks_failed()
         {
-            let outputs = self.found.passages.iter_mut().filter(|(kind, ..)| *kind == Kind::Output);
-            outputs.for_each(|(output, ..)| *output = kind.clone());
+            let outputs = self.found.passages[first..].iter_mut().filter(|passage| passage.kind == Kind::Output);
+            outputs.for_each(|passage| passage.kind = kind.clone());
         }
+        let first = self.found.passages.len();
         reminders.into_iter().rev().for_each(|reminder| self.read_reminder(reminder));
+        self.found.passages[first..].iter_mut().for_each(|passage| passage.is_imitable = true);
     }
 
     /// What the output of a call is, if the call reads a file of instructions. Many harnesses leave it to
@@ -198,20 +207,33 @@ impl<'a> Reader<'a> {
         let reminders = self.harnesses.iter().filter(|_| in_own_voice).flat_map(|harness| harness.reminders());
         let texts = self.harnesses.iter().flat_map(|harness| harness.texts());
         let mut wordings = [&(Mark::Appended(REMINDER), Is::Unknown)].into_iter().chain(reminders).chain(texts);
-        wordings.find_map(|&(mark, is)| Some((mark, is, mark.find(text)?)))
+        let is_leading = text.as_ptr() == self.found.block.1.trim_start().as_ptr();
+        let applies = |mark: Mark| is_leading || !matches!(mark, Mark::Leading(_));
+        wordings.find_map(|&(mark, is)| Some((mark, is, applies(mark).then(|| mark.find(text))??)))
     }
 
-    /// The length of `text` up to the first `separator` at which another passage starts.
-    fn length_before(&mut self, text: &str, separator: &str, starts: impl Fn(&Self, usize) -> bool) -> usize {
-        for (at, _) in text.match_indices(separator) {
-            let Some(left) = self.tries_left.checked_sub(1) else { break };
-            self.tries_left = left;
-            if starts(self, at) {
+    /// The length of a system message's text, up to the next paragraph that starts a known passage.
+    fn length_before_known(&mut self, text: &'a str) -> usize {
+        for (at, _) in text.match_indices("\n\n").take(self.tries_left) {
+            self.tries_left -= 1;
+            if self.known(text[at..].trim_start(), true).is_some() {
                 return at;
             }
         }
         text.len()
     }
+}
+
+/// The reminder that `text` ends with, on lines of its own.
+fn last_reminder(text: &str) -> Option<Marked<'_>> {
+    let start = text.strip_suffix("</system-reminder>")?.rfind("\n<system-reminder>").map_or(0, |at| at + 1);
+    element(&text[start..], REMINDER).filter(|reminder| start + reminder.whole.len() == text.len())
+}
+
+/// Agents that have no native calls write theirs as tags, in a code block or after `Action`.
+fn may_call_a_tool(reply: &Message) -> bool {
+    let in_text = |text: &str| text.ends_with(['>', '}']) || text.ends_with("```") || text.contains("Action");
+    reply.role == Role::Assistant && (reply.calls().next().is_some() || in_text(reply.text().trim_end()))
 }
 
 fn origin_of(passages: &[Passage]) -> Origin {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tersely_transcript::{Act, Kind, Rank, Subject, ToolCall};
+use tersely_transcript::{Act, Kind, Passage, Rank, Span, Subject, ToolCall};
 
 /// Every method has a default that knows nothing.
 pub(super) trait Harness: Sync {
@@ -17,7 +17,7 @@ pub(super) trait Harness: Sync {
         &[]
     }
 
-    /// Reads the text of a tool result, if that is more than plain output.
+    /// Reads the text of a tool result. None, having added nothing, if it is not of this harness's making.
     fn result<'a>(&self, _text: &'a str, _found: &mut Findings<'a>) -> Option<()> {
         None
     }
@@ -59,6 +59,8 @@ pub(super) enum Mark {
     Paragraph(&'static str),
     /// As many bytes as this function counts.
     Measured(fn(&str) -> Option<usize>),
+    /// As `Measured`, but only at the start of a block, since it searches all the text.
+    Leading(fn(&str) -> Option<usize>),
 }
 
 #[derive(Clone, Copy)]
@@ -85,6 +87,10 @@ pub(super) struct Marked<'a> {
 }
 
 impl Mark {
+    pub fn appended_name(self) -> Option<&'static str> {
+        if let Self::Appended(name) = self { Some(name) } else { None }
+    }
+
     /// The marked text that `text` starts with.
     pub fn find(self, text: &str) -> Option<Marked<'_>> {
         let (whole, opening) = match self {
@@ -92,7 +98,7 @@ impl Mark {
             Self::Opening(words) => (text.starts_with(words).then_some(text)?, words),
             Self::Passing(test) => (test(text).then_some(text)?, ""),
             Self::Paragraph(words) => (text.starts_with(words).then(|| text.split("\n\n").next())??, words),
-            Self::Measured(measure) => (&text[..measure(text)?], ""),
+            Self::Measured(measure) | Self::Leading(measure) => (&text[..measure(text)?], ""),
         };
         Some(Marked { whole, body: whole.get(opening.len()..).unwrap_or_default() })
     }
@@ -101,7 +107,13 @@ impl Mark {
 /// The element of this name that `text` starts with.
 pub(super) fn element<'a>(text: &'a str, name: &str) -> Option<Marked<'a>> {
     let attributes = text.strip_prefix('<')?.strip_prefix(name).filter(|rest| rest.starts_with(['>', ' ']))?;
-    let (body, after) = attributes.split_once('>')?.1.split_once(&format!("</{name}>"))?;
+    let (inside, close) = (attributes.split_once('>')?.1, format!("</{name}>"));
+    let first = inside.find(&close)?;
+    // An element that is set out on lines of its own can mention its closing tag within a line.
+    let is_mention = inside.starts_with('\n') && !inside[..first].ends_with('\n');
+    let later = is_mention.then(|| inside[first..].find(&format!("\n{close}"))).flatten().map(|at| first + at + 1);
+    let end = later.filter(|&end| !inside[first..end].contains(&format!("\n<{name}"))).unwrap_or(first);
+    let (body, after) = (&inside[..end], &inside[end + close.len()..]);
     Some(Marked { whole: &text[..text.len() - after.len()], body: body.trim() })
 }
 
@@ -125,10 +137,13 @@ pub(super) fn argument<'a>(call: &'a ToolCall, keys: &[&str]) -> Option<&'a str>
 pub(super) struct Findings<'a> {
     /// The call that the message answers.
     pub call: Option<&'a ToolCall>,
-    /// Whether the message is a tool result that says that it succeeded.
-    pub is_success: bool,
-    /// Those of the present block: each one's kind, its place in the block, and its text.
-    pub passages: Vec<(Kind, &'a str, Cow<'a, str>)>,
+    /// What a tool result says of itself, if it does.
+    pub is_error: Option<bool>,
+    /// Whether the reply just before the message may have called a tool, also in its text.
+    pub follows_call: bool,
+    /// The position and the text of the block that is being read.
+    pub block: (usize, &'a str),
+    pub passages: Vec<Passage<'a>>,
     pub date: Option<&'a str>,
     /// How many of the unmarked texts to come are the bodies of skills or commands.
     pub awaited_skills: usize,
@@ -145,8 +160,12 @@ impl<'a> Findings<'a> {
     /// A passage whose text differs from how `source` spells it.
     pub fn add_decoded(&mut self, kind: Kind, source: &'a str, text: impl Into<Cow<'a, str>>) {
         let text = text.into();
+        let ((block, whole), source) = (self.block, source.trim());
+        let start = source.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
         if !text.trim().is_empty() {
-            self.passages.push((kind, source.trim(), text));
+            debug_assert!(start <= whole.len(), "a passage is a slice of its block");
+            let spans = vec![Span::Text(block, start..start.saturating_add(source.len()))];
+            self.passages.push(Passage { kind, text, spans, is_imitable: false });
         }
     }
 
@@ -168,6 +187,10 @@ impl<'a> Findings<'a> {
             }
             Is::Read(read) => read(marked, self),
         }
+    }
+
+    pub fn may_have_failed(&self) -> bool {
+        self.is_error != Some(false)
     }
 
     pub fn answers(&self, tools: &[&str]) -> bool {

@@ -105,7 +105,7 @@ impl Inbound<'_> {
 
 /// An opening or closing mark of reasoning, in the spellings of open models. The group `close` tells which.
 static MARK: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r"(?:[a-z]+:)?(?:think|thinking|thoughts?|reasoning|reflection|scratchpad|analysis)";
+    let name = r"(?:[a-z]+:)?(?:think|thinking|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis)";
     let close = [
         &format!(r"</{name}>|\[/think\]|◁/think▷|<\|end_(?:of_)?{name}\|>|<channel\|>"),
         r"<\|channel\|>final<\|message\|>",
@@ -136,8 +136,19 @@ pub fn without_reasoning(text: &str) -> String {
         let starts_line = before.rsplit('\n').next().is_none_or(|line| line.trim().is_empty());
         let is_code = before.ends_with('`') || before.matches("```").count() % 2 == 1;
         let follows_heading = || answer.lines().chain(before.lines()).any(|line| line.starts_with('#'));
+        let after = &text[mark.end()..];
+        let precedes_answer =
+            after.trim_start().starts_with('#') && !(follows_heading() && before.ends_with([' ', '`']));
+        // Notes can have a section of such a name. Only thinking breaks into them and is then cut off.
+        let is_section =
+            || follows_heading() && !mark.as_str().to_lowercase().contains("think") && !MARK.is_match(after);
         match closes {
+            true if precedes_answer => {
+                answer.clear();
+                start = Some(mark.end());
+            }
             _ if is_code => {}
+            false if is_section() => {}
             false if starts_line => {
                 answer.push_str(before);
                 start = None;

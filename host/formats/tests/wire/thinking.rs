@@ -55,6 +55,10 @@ fn reasoning_is_removed_however_it_is_marked() {
         "<THINKING>hm\n## Draft</think>## Notes",
         "## Draft\nhm\n</think>\n\n## Notes",
         "hm.</think>## Notes",
+        "## Draft\nhm.</think>\n## Notes",
+        "Sure. <think>hm</think>\n## Notes",
+        "hm\n```\nhm</think>\n## Notes",
+        "<reason>They use <think> tags.</reason>\n## Notes",
         "<seed:think>hm</seed:think>\n<reasoning>more</reasoning>\n## Notes",
         "[THINK]hm[/THINK]## Notes",
         "◁think▷hm◁/think▷## Notes",
@@ -72,6 +76,8 @@ fn a_mark_that_is_only_talked_about_stays() {
     for text in [
         "The parser drops <think> and </think> now.",
         "It fails on `</think>` alone.",
+        "## Notes\n<analysis>\nkept",
+        "## Done\n- We strip </think>\n## Open",
         "## Open\n- Handle a lone </think>\n- Ship",
         "Sample:\n```\n<think>\nhm\n</think>\n```\nEnd",
     ] {

@@ -38,13 +38,13 @@ impl SummaryModel {
         let Some(first) = targets.first() else { return Ok(None) };
         let (limits, row, live) = (setting.models.limits(first).await, branch.row().await?, branch.live().await?);
         let configured = setting.compaction.thinking_level.as_ref().and_then(|level| level.parse().ok());
-        // The flush and plugins choose output limits that a session's deep thinking would use up.
         let inherited = setting.thinking.or(thinking_level(&row, &live, &setting.agent));
         Ok(Some(Arc::new(Self {
             models: setting.models.clone(),
             targets: targets.iter().map(|target| target.clone().with_purpose(purpose)).collect(),
             window: limits.window.unwrap_or_else(|| shown_to_fit(first, &row, &live).max(CAUTIOUS_WINDOW)),
             max_output: limits.max_output.unwrap_or(u32::MAX),
+            // The flush and plugins choose output limits that a session's deep thinking would use up.
             thinking: configured.or(inherited.filter(|_| purpose == Purpose::Summary)),
             timeout: Duration::from_secs(setting.compaction.timeout_seconds.get()),
             spent: setting.spent.clone(),

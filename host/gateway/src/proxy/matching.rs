@@ -131,7 +131,9 @@ impl Walk<'_, '_> {
             } else {
                 let mut entry = Entry::new(message);
                 (entry.id, entry.parent_id) = (id.clone(), self.tip.clone());
-                reply.iter().for_each(|_| entry.mark_backfilled());
+                if reply.is_some() {
+                    entry.mark_backfilled();
+                }
                 self.added.push(Arc::new(entry));
             }
         }

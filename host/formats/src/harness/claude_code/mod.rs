@@ -65,7 +65,7 @@ const TEXTS: &[Wording] = &[
     (Element("ide_diagnostics"), Notice),
     (Measured(nudge), Reminder),
     (Opening("Output token limit hit. "), Reminder),
-    (Opening("Your previous response had no visible output"), Reminder),
+    (Opening("Your previous response had no visible output. Please continue"), Reminder),
     (Opening("[Your previous response had no visible output"), Reminder),
     (Paragraph("[Image: source:"), Notice),
     (Paragraph("[Image: original "), Notice),
@@ -99,7 +99,7 @@ const REMINDERS: &[Wording] = &[
     (Paragraph("Auto mode still active"), Reminder),
     (Opening("## Exited Auto Mode"), Sets(Setting, "auto mode")),
     (Paragraph("# Environment update"), Read(environment_update)),
-    (Opening("# Environment\n"), Sets(Setting, "environment")),
+    (Passing(environment), Sets(Setting, "environment")),
     (Opening("# Output Style: "), Sets(Setting, "output style")),
     (Paragraph("You are powered by the model"), Sets(Setting, "model")),
     (Paragraph("Today's date is "), Sets(Setting, "date")),
@@ -142,7 +142,7 @@ fn mid_turn_message<'a>(message: Marked<'a>, found: &mut Findings<'a>) {
 /// A command that is a prompt opens with this element, and its text follows in a block of its own.
 /// One that the harness runs itself opens with its name.
 fn prompt_command<'a>(message: Marked<'a>, found: &mut Findings<'a>) {
-    if found.passages.is_empty() {
+    if found.block.1.trim_start().starts_with(message.whole) {
         found.awaited_skills += 1;
     }
     found.add(Kind::Notice, message.whole);
@@ -164,6 +164,11 @@ fn end_of_skills<'a>(notice: Marked<'a>, found: &mut Findings<'a>) {
 fn nested_instructions<'a>(file: Marked<'a>, found: &mut Findings<'a>) {
     let path = file.body.lines().next().unwrap_or_default();
     found.add(Kind::standing(Instruction, Subject::item("instruction file", path)), file.whole);
+}
+
+/// A project's own file can have this heading too.
+fn environment(text: &str) -> bool {
+    ["# Environment\nYou have been invoked", "# Environment\n - Primary"].iter().any(|lead| text.starts_with(lead))
 }
 
 /// It lists only what has changed, as ` - Name: value`.

@@ -1,6 +1,6 @@
 //! How Claude Code marks its requests.
 
-use crate::harness::request::{Client, Headers, RequestPurpose};
+use crate::harness::client::{Client, Headers, RequestPurpose};
 use crate::wire::Inbound;
 
 /// The key of an MCP call's `_meta` that holds the id of the model's call.

@@ -17,7 +17,7 @@ pub(super) fn is_own(call: &ToolCall) -> bool {
 }
 
 pub(super) fn result<'a>(text: &'a str, found: &mut Findings<'a>) -> Option<()> {
-    if !found.is_success && REFUSALS.iter().any(|words| text.starts_with(words)) {
+    if found.may_have_failed() && REFUSALS.iter().any(|words| text.starts_with(words)) {
         let (refusal, reason) = text.split_once("he user said:")?;
         found.add_decoded(Kind::Output, refusal, "The user refused this call.");
         found.add(Kind::Answer, reason);

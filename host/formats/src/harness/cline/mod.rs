@@ -19,13 +19,15 @@ impl Harness for Cline {
     }
 
     fn result<'a>(&self, text: &'a str, found: &mut Findings<'a>) -> Option<()> {
-        if is_result(text) {
+        if tool_in_head(text).is_some_and(|tool| found.answers(&[tool])) {
             result(Marked { whole: text, body: text }, found);
         } else if found.answers(&["ask_question"]) {
             found.add(Kind::Answer, text);
         } else if found.answers(&["skills"]) && text.contains("<command-instructions>") {
             found.add_skill(child(text, "command-name")?, text);
-        } else if let Some(reason) = text.strip_suffix(REFUSAL_END).filter(|_| !found.is_success) {
+        } else if let Some(reason) =
+            text.strip_suffix(REFUSAL_END).filter(|_| found.may_have_failed() && found.answers(&COMMAND_LINE_TOOLS))
+        {
             found.add(
                 if reason.starts_with("This tool call was rejected") { Kind::Output } else { Kind::Answer },
                 reason,
@@ -91,6 +93,11 @@ const TOOLS: [&str; 15] = [
     "ask_followup_question",
 ];
 
+const COMMAND_LINE_TOOLS: [&str; 6] =
+    ["run_commands", "editor", "apply_patch", "read_files", "search_codebase", "spawn_agent"];
+/// The tools whose result is what the person replied.
+const ASKING: [&str; 3] = ["ask_followup_question", "plan_mode_respond", "attempt_completion"];
+
 const TEXTS: &[Wording] = &[
     (Measured(task), Read(first_request)),
     (Passing(is_result), Read(result)),
@@ -118,7 +125,7 @@ const TEXTS: &[Wording] = &[
     (Opening("Context summary:\n\n"), Sets(Note, "own summary")),
     (Opening("[SYSTEM] This run is not complete"), Reminder),
     (Opening("[SYSTEM] You still have team obligations"), Reminder),
-    (Opening("Your previous response was cut off because"), Reminder),
+    (Opening("Your previous response was cut off because it reached the model's"), Reminder),
 ];
 
 fn task(text: &str) -> Option<usize> {
@@ -137,16 +144,24 @@ fn user_input<'a>(input: Marked<'a>, found: &mut Findings<'a>) {
     found.add(kind, &input.body[notice.len()..]);
 }
 
-/// As in `[read_file for 'a.py'] Result:`.
+/// The tool that a result names first, as in `[read_file for 'a.py'] Result:`.
+fn tool_in_head(text: &str) -> Option<&str> {
+    let head = text.strip_prefix('[')?.lines().next()?.split_once("] Result:")?.0;
+    let tool = head.split([' ', ':']).next()?;
+    (TOOLS.contains(&tool)
+        || ASKING.contains(&tool)
+        || tool.starts_with("subagent")
+        || (tool.contains('_') && head.contains(" for '")))
+    .then_some(tool)
+}
+
 fn is_result(text: &str) -> bool {
-    text.strip_prefix('[')
-        .and_then(|text| text.lines().next())
-        .is_some_and(|head| head.trim_end().ends_with("] Result:"))
+    tool_in_head(text).is_some()
 }
 
 fn result<'a>(result: Marked<'a>, found: &mut Findings<'a>) {
-    let (head, body) = result.whole.split_once('\n').unwrap_or((result.whole, ""));
-    let tool = head[1..].split([' ', ']']).next().unwrap_or_default();
+    let tool = tool_in_head(result.whole).unwrap_or_default();
+    let (head, body) = result.whole.split_once(" Result:").unwrap_or((result.whole, ""));
     // The details may be in the same block. A file's text could hold anything, so only the last count.
     let details =
         body.rfind("<environment_details>").and_then(|at| Some((at, element(&body[at..], "environment_details")?)));
@@ -155,10 +170,12 @@ fn result<'a>(result: Marked<'a>, found: &mut Findings<'a>) {
     found.add(Kind::Output, head);
     // Older releases send the body as a block of its own, with no mark.
     found.in_output = true;
-    let asks = ["ask_followup_question", "plan_mode_respond", "attempt_completion"].contains(&tool);
     match tool {
-        _ if asks || body.starts_with("The user denied this operation.") => {
-            feedback(Marked { whole: body, body }, found)
+        _ if ASKING.contains(&tool) => feedback(Marked { whole: body, body }, found),
+        _ if let Some(reason) =
+            child(body, "feedback").filter(|_| body.starts_with("The user denied this operation.")) =>
+        {
+            found.add(Kind::Answer, reason)
         }
         "use_skill" => found.add_skill(head, body),
         "subagents" | "use_subagents" => found.add(Kind::Report { task: tool.into() }, body),

@@ -11,7 +11,7 @@ use tersely_transcript::Rank::{Instruction, Note, Setting};
 use tersely_transcript::{Act, Kind, Subject, ToolCall};
 
 use super::wording::Is::{Adds, Notice, Read, Reminder, Sets};
-use super::wording::Mark::{Element, Measured, Opening};
+use super::wording::Mark::{Element, Leading, Measured, Opening};
 use super::wording::{Findings, Harness, Marked, Wording, child, element};
 
 pub(super) struct Codex;
@@ -50,7 +50,7 @@ const TEXTS: &[Wording] = &[
     (Element("send_user_message_question_reply"), Read(answers)),
     (Opening("Another language model started to solve this problem"), Sets(Note, "own summary")),
     (Element("codex_internal_context"), Sets(Note, "goal")),
-    (Measured(editor_context), Notice),
+    (Leading(editor_context), Notice),
     (Element("user_shell_command"), Notice),
     (Element("user_action"), Notice),
     (Element("turn_aborted"), Notice),

@@ -2,15 +2,18 @@
 
 use serde::Deserialize;
 
-use crate::harness::request::{Client, Headers, RequestPurpose};
+use crate::harness::client::{Client, Headers, RequestPurpose};
 use crate::wire::Inbound;
 
 /// The key of an MCP call's `_meta` that holds the id of the calling thread.
 pub const THREAD_KEY: &str = "threadId";
+/// The sources of the threads that it starts for one answer, such as a title.
+const HIDDEN_THREADS: [&str; 2] = ["thread_title", "system"];
 
 #[derive(Default, Deserialize)]
 struct TurnMetadata<'a> {
     request_kind: Option<&'a str>,
+    thread_source: Option<&'a str>,
 }
 
 pub fn read<'a>(headers: Headers<'a>, _: &Inbound) -> Option<Client<'a>> {
@@ -21,6 +24,9 @@ pub fn read<'a>(headers: Headers<'a>, _: &Inbound) -> Option<Client<'a>> {
         conversation,
         subagent: Some(thread).filter(|&thread| thread != conversation),
         purpose: match metadata.request_kind {
+            _ if metadata.thread_source.is_some_and(|source| HIDDEN_THREADS.contains(&source)) => {
+                RequestPurpose::Detached
+            }
             None | Some("turn") => RequestPurpose::Turn,
             Some("compaction") => RequestPurpose::Compaction,
             Some(_) => RequestPurpose::Side,

@@ -13,7 +13,12 @@ pub fn is_for_one_turn(message: &Message) -> bool {
 pub fn own_settings(message: &Message) -> Option<Passage<'static>> {
     let settings = message.native("output_config")?.as_object().filter(|_| message.is_instruction())?;
     let subjects = settings.keys().map(|key| Subject::item("output", key)).collect();
-    Some(Passage { kind: Kind::Standing { rank: Rank::Setting, subjects }, text: "".into(), spans: Vec::new() })
+    Some(Passage {
+        kind: Kind::Standing { rank: Rank::Setting, subjects },
+        text: "".into(),
+        spans: Vec::new(),
+        is_imitable: false,
+    })
 }
 
 /// The block at this position, which is not text. `call` is the one that the message answers.
@@ -23,7 +28,7 @@ pub fn read(message: &Message, at: usize, call: Option<&ToolCall>) -> Option<Pas
     let (mut text, mut spans) = (block.attached_text().unwrap_or_default(), vec![Span::Block(at)]);
     let setting = |subjects| Kind::Standing { rank: Rank::Setting, subjects };
     let Block::Opaque(fields) = block else {
-        return Some(Passage { kind: Kind::Attachment { label }, text: text.into(), spans });
+        return Some(Passage { kind: Kind::Attachment { label }, text: text.into(), spans, is_imitable: false });
     };
     let field = |key: &str| fields.get(key).unwrap_or(&Value::Null);
     let kind = match block.opaque_type().unwrap_or_default() {
@@ -47,7 +52,7 @@ pub fn read(message: &Message, at: usize, call: Option<&ToolCall>) -> Option<Pas
         _ if message.is_instruction() => Kind::Unknown,
         _ => Kind::Attachment { label },
     };
-    Some(Passage { kind, text: text.into(), spans })
+    Some(Passage { kind, text: text.into(), spans, is_imitable: false })
 }
 
 fn search_call(reply: &Message, result: usize, id: &Value) -> Option<usize> {

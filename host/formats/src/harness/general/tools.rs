@@ -25,7 +25,7 @@ const INSTRUCTION_FILES: [&str; 8] = [
 
 pub(super) fn acts(call: &ToolCall) -> Vec<Act> {
     let mut acts = files(call);
-    acts.extend(todo_list(call).map(Act::List));
+    acts.extend(todo_list(call).into_iter().flatten());
     acts.extend(question(call).map(Act::Ask));
     acts
 }
@@ -61,14 +61,32 @@ pub(in crate::harness) fn holds_instructions(path: &str) -> bool {
     path.rsplit(['/', '\\']).next().is_some_and(|name| INSTRUCTION_FILES.contains(&name))
 }
 
-fn todo_list(call: &ToolCall) -> Option<Vec<Todo>> {
-    let items =
-        ["todos", "plan", "todoList", "todo_list"].iter().find_map(|key| call.arguments.get(key)?.as_array())?;
-    let todo = |item: &Value| {
-        let text = ["content", "step", "description", "title", "text"].iter().find_map(|key| item[key].as_str())?;
-        Some(Todo { id: None, text: text.into(), status: status_named(item["status"].as_str()?) })
+fn todo_list(call: &ToolCall) -> Option<Vec<Act>> {
+    let is_about_work =
+        |name: &str| ["todo", "plan", "task", "step", "checklist"].iter().any(|it| name.to_lowercase().contains(it));
+    let lists = call.arguments.as_object()?.iter().filter(|(key, _)| is_about_work(key) || is_about_work(&call.name));
+    let has_statuses = |items: &&Vec<Value>| items.iter().all(|item| item["status"].is_string());
+    let items = lists.filter_map(|(_, value)| value.as_array()).filter(has_statuses).max_by_key(|items| items.len())?;
+    let text = |item: &Value| {
+        ["content", "step", "description", "title", "text", "task"]
+            .iter()
+            .find_map(|key| item[key].as_str())
+            .map(str::to_owned)
     };
-    items.iter().map(todo).collect()
+    let id = |item: &Value| item["id"].as_str().map(str::to_owned).or(item["id"].as_u64().map(|id| id.to_string()));
+    let status = |item: &Value| item["status"].as_str().map(status_named);
+    if call.arguments["merge"] == true {
+        return items
+            .iter()
+            .map(|item| Some(Act::Update { id: id(item)?, text: text(item), status: status(item) }))
+            .collect();
+    }
+    // Only a tool that is plainly the list's can empty it.
+    if items.is_empty() && !["todos", "plan"].iter().any(|key| call.arguments[key].is_array()) {
+        return None;
+    }
+    let todo = |item: &Value| Some(Todo { id: id(item), text: text(item)?, status: status(item)? });
+    Some(vec![Act::List(items.iter().map(todo).collect::<Option<_>>()?)])
 }
 
 pub(in crate::harness) fn status_named(name: &str) -> Status {
@@ -85,7 +103,8 @@ fn plain_name(call: &ToolCall) -> String {
 
 /// Whether the result of a call is, by the tool's name, nothing but what the person replied.
 pub(super) fn waits_for_the_user(call: &ToolCall) -> bool {
-    ["askuser", "askhuman", "human", "askfollowupquestion"].contains(&plain_name(call).as_str())
+    let name = plain_name(call);
+    ["askhuman", "human"].contains(&name.as_str()) || (question(call).is_some() && !name.contains("async"))
 }
 
 fn question(call: &ToolCall) -> Option<String> {

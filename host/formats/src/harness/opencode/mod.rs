@@ -9,7 +9,7 @@ use tersely_transcript::Rank::{Instruction, Note, Setting};
 use tersely_transcript::{Act, Kind, Subject, ToolCall};
 
 use super::wording::Is::{Notice, Read, Reminder, Sets};
-use super::wording::Mark::{Element, Measured, Opening, Passing};
+use super::wording::Mark::{Element, Leading, Opening, Passing};
 use super::wording::{Findings, Harness, Marked, Wording, argument, child, value_after};
 
 pub(super) struct Opencode;
@@ -24,7 +24,7 @@ impl Harness for Opencode {
     }
 
     fn result<'a>(&self, text: &'a str, found: &mut Findings<'a>) -> Option<()> {
-        if let Some(reason) = text.strip_prefix(REFUSAL).filter(|_| !found.is_success) {
+        if let Some(reason) = text.strip_prefix(REFUSAL).filter(|_| found.may_have_failed()) {
             found.add_decoded(Kind::Output, &text[..REFUSAL.len()], "The user refused this call.");
             found.add(Kind::Answer, reason);
             return Some(());
@@ -52,7 +52,7 @@ const REFUSAL: &str = "The user rejected permission to use this specific tool ca
 const SKILL_END: &str = "are relative to this base directory.";
 
 const TEXTS: &[Wording] = &[
-    (Measured(skill_command), Read(skill)),
+    (Leading(skill_command), Read(skill)),
     (Opening("<task id=\"ses_"), Read(task_report)),
     (Opening("Called the Read tool with the following input:"), Notice),
     (Passing(is_attached_file), Notice),
@@ -63,7 +63,7 @@ const TEXTS: &[Wording] = &[
     (Element("conversation-checkpoint"), Sets(Note, "own summary")),
     (Element("system-update"), Notice),
     (Passing(is_plan_approval), Sets(Setting, "mode")),
-    (Opening("Continue if you have next steps"), Reminder),
+    (Opening("Continue if you have next steps, or stop and ask for clarification"), Reminder),
     (Opening("The previous request exceeded the provider's size limit"), Reminder),
     (Opening("Use the above message and context to generate a prompt and call the task tool"), Reminder),
     (Opening("Summarize the task tool output above and continue with your task."), Reminder),

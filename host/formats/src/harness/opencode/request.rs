@@ -1,6 +1,6 @@
 //! How opencode marks its requests. A subagent has a session of its own, which names its parent.
 
-use crate::harness::request::{Client, Headers, RequestPurpose};
+use crate::harness::client::{Client, Headers, RequestPurpose};
 use crate::wire::Inbound;
 
 pub fn read<'a>(headers: Headers<'a>, request: &Inbound) -> Option<Client<'a>> {

@@ -62,7 +62,10 @@ const TEXTS: &[Wording] = &[
     (Opening("[Post-compaction context refresh]"), Sets(Instruction, "startup context")),
     (Opening("[Startup context loaded by runtime]"), Sets(Instruction, "startup context")),
     (Paragraph("[Queue overflow]"), Notice),
-    (Opening("[OpenClaw "), Notice),
+    (Opening("[OpenClaw heartbeat poll]"), Notice),
+    (Opening("[OpenClaw exec completion]"), Notice),
+    (Opening("[OpenClaw cron wake]"), Notice),
+    (Opening("[OpenClaw session event]"), Notice),
     (Opening("[cron:"), Notice),
     (Opening("A scheduled reminder has been triggered."), Notice),
     (Opening("An async command you ran earlier "), Notice),
@@ -102,17 +105,22 @@ fn own_summary(text: &str) -> Option<usize> {
     between(text, lead, "\n</summary>").or(text.starts_with(lead).then_some(text.len()))
 }
 
-/// What the person ran with `!`: the command, and straight below it the output.
+/// What the person ran with `!`: the command, its output, and no words of theirs.
 fn shell_command(text: &str) -> Option<usize> {
     let (_, output) = text.strip_prefix("Ran `")?.split_once("`\n")?;
-    (output.starts_with("```\n") || output.starts_with("(no output)")).then_some(text.len())
+    let rest =
+        output.strip_prefix("(no output)").or_else(|| Some(output.strip_prefix("```\n")?.rsplit_once("```")?.1))?;
+    let is_status = |line: &str| {
+        ["(command cancelled)", "Command exited with", "[Output truncated"].iter().any(|it| line.starts_with(it))
+    };
+    rest.lines().filter(|line| !line.is_empty()).all(is_status).then_some(text.len())
 }
 
 /// A title, and fenced JSON about the sender or the chat.
 fn metadata(text: &str) -> Option<usize> {
-    let (title, fenced) = text.split_once('\n')?;
+    let (title, fenced) = text.split_at(text.bytes().take(200).position(|byte| byte == b'\n')?);
     let is_title = title.contains(" (untrusted") || title.ends_with("⟦openclaw:ctx⟧");
-    let (_, after) = fenced.strip_prefix("```json\n").filter(|_| is_title)?.split_once("\n```")?;
+    let (_, after) = fenced.strip_prefix("\n```json\n").filter(|_| is_title)?.split_once("\n```")?;
     Some(text.len() - after.len())
 }
 
@@ -144,8 +152,12 @@ fn referenced_skills(text: &str) -> Option<usize> {
 }
 
 fn event_line(text: &str) -> Option<usize> {
-    let openings = ["System: [", "System (untrusted): [", "[Queued messages while agent was busy]", "[media attached"];
-    openings.iter().any(|opening| text.starts_with(opening)).then(|| text.find('\n').unwrap_or(text.len()))
+    let line = text.starts_with(['S', '[']).then(|| text.lines().next())??;
+    let time =
+        ["System: [", "System (untrusted): ["].iter().find_map(|opening| line.strip_prefix(opening)?.split_once(']'));
+    let is_event = time.is_some_and(|(time, _)| time.contains(':') && time.contains(|c: char| c.is_ascii_digit()));
+    (is_event || line == "[Queued messages while agent was busy]" || line.starts_with("[media attached"))
+        .then_some(line.len())
 }
 
 fn internal_context(text: &str) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! How pi marks its requests. It names no session in most APIs, so Tersely's extension adds a header.
 
-use crate::harness::request::{Client, Headers, RequestPurpose};
+use crate::harness::client::{Client, Headers, RequestPurpose};
 use crate::wire::Inbound;
 
 pub fn read<'a>(headers: Headers<'a>, request: &Inbound) -> Option<Client<'a>> {
