@@ -46,7 +46,7 @@ def test_a_file_with_a_message_in_an_unknown_shape_is_not_imported_in_silence(te
         path = tmp_path / f"{n}.json"
         path.write_text(json.dumps([user("Hello."), assistant("Yes?"), message]))
         done = tersely.run("import", path, "--key", shape, check=False)
-        is_reported = "[2]" in done.stdout + done.stderr
+        is_reported = "message 3 left out" in done.stdout + done.stderr
         if not is_reported and WORDS not in str(outcome(tersely.session(shape).context)):
             lost.append(shape)
     assert lost == []
