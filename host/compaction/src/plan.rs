@@ -227,7 +227,7 @@ impl Plan {
     /// The provider's part of the summary. Prose needs some room however small the whole is, and
     /// gets more only once the record has enough.
     pub fn account_tokens(&self) -> u32 {
-        let usual = share(self.summary_tokens, 55).min(1200) + share(self.summary_tokens.saturating_sub(7000), 30);
+        let usual = share(self.summary_tokens, 47).min(1200) + share(self.summary_tokens.saturating_sub(7000), 30);
         // With no tail, the account is all that tells where the work stands.
         if self.request.restart { usual.max(share(self.summary_tokens, 38)) } else { usual }
     }

@@ -39,7 +39,7 @@ pub(super) fn allot(mut claims: Vec<Claim>, covered: &mut [Covered], room: u32) 
                 spent = with_it;
                 Fate::Stays
             } else {
-                if matches!(rank, Rank::Instruction | Rank::Skill | Rank::File) {
+                if matches!(rank, Rank::Instruction | Rank::Skill) {
                     left_out.push((holder.entry.id.clone(), tokens::head(&claim.passage.text, CITED_TOKENS).into()));
                 }
                 Fate::Yields
