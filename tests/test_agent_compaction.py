@@ -162,7 +162,10 @@ def test_three_compactions_keep_all_that_the_agents_own_keep(agent, tersely, tmp
         desk = Desk(agent.name, tersely, mock, tmp_path / "behind")
         agent.work(desk, desk.run)
         ours = outcome(agent, desk)
-        print(f"\n{agent.name} alone: {own}\n{agent.name} behind Tersely: {ours}")
+        for way, result in [("alone", own), ("behind Tersely", ours)]:
+            always = sorted(set.intersection(*result.kept))
+            print(f"\n{agent.name} {way}: {result.input_tokens:,} input tokens, {result.uncached_tokens:,} uncached")
+            print(f"  before and after: {result.sizes}\n  always kept: {', '.join(always)}")
         assert mock.invalid == [] and mock.overflows == 0
         assert len(ours.kept) >= 3 and desk.model.own_compactions == []
 

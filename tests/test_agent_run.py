@@ -11,14 +11,14 @@ from support.mock_agent import is_compacted
 
 ASK = {"claude": ("-p", "--permission-mode", "acceptEdits"), "codex": ("exec",)}
 GO_ON = {"claude": (*ASK["claude"], "--continue"), "codex": ("exec", "resume", "--last")}
-SMALL_WINDOW = {"claude": "claude-haiku-4-5", "codex": "gpt-6.3-astra"}
+SMALL_WINDOW = {"claude": "claude-sonnet-4-6", "codex": "gpt-6.3-astra"}
 both = pytest.mark.parametrize("agent", ["claude", "codex"])
 
 
 def overlong(agent):
-    """A reply of 300,000 tokens, after which the agent would compact if it were left alone, and then the last."""
+    """A turn with a reply of 300,000 tokens, after which the agent would compact if it were left alone."""
     step = calling("Bash", command="echo hi") if agent == "claude" else running("text('hi')")
-    return [Reply(prose(190_000), calls=step.calls, thinking="Hm."), "Done."]
+    return [step, Reply(prose(190_000), calls=step.calls, thinking="Hm."), step, "Done."]
 
 
 def paths(desk):
@@ -109,15 +109,22 @@ def test_a_named_session_has_recall_by_the_variables_too(desk_for):
 
 def test_subcommands_and_paths_work(desk_for):
     desk = desk_for("claude")
+    desk.env["ANTHROPIC_BASE_URL"] = desk.mock.url
     assert "No MCP servers" in desk.run("mcp", "list").stdout
     desk.agent = installed("codex") / "codex"
-    assert "tersely" in desk.run("mcp", "list").stdout
+    assert "No MCP servers" in desk.run("mcp", "list").stdout
+    desk.run("exec", "Hello.")
+    assert [session["label"] for session in desk.sessions()] == ["Codex in shop: Hello."]
 
 
 @both
 def test_an_address_that_tersely_does_not_know_is_left_alone(desk_for, agent):
     desk = desk_for(agent)
+    # Claude Code sends signed thinking from before its own summary.
+    desk.mock.bind_signatures = False
     elsewhere = f"{desk.mock.url}/elsewhere"
+    # The settings outrank this address, which Tersely knows.
+    desk.env["ANTHROPIC_BASE_URL"] = desk.mock.url
     desk.write(desk.project / ".claude/settings.local.json", {"env": {"ANTHROPIC_BASE_URL": elsewhere}})
     desk.write(desk.home / ".codex/config.toml", f'{CODEX_CONFIG}openai_base_url = "{elsewhere}"\n')
     done = desk.run(*ASK[agent], "--model", SMALL_WINDOW[agent], "Write at length.", steps=overlong(agent))
@@ -164,4 +171,13 @@ def test_a_chatgpt_login_goes_to_chatgpt_and_pays_for_no_summary(desk_for):
     with_token = [request for request in desk.mock.requests + desk.mock.others if request.key == token]
     assert paths(desk) == {"/backend-api/codex/responses"}
     assert all(request.path.startswith("/backend-api/") for request in with_token)
+    assert desk.model.summaries == desk.model.own_compactions == [] and desk.model.turns[-1].tokens < 250_000
+
+
+def test_a_claude_login_is_only_forwarded(desk_for):
+    desk = desk_for("claude")
+    del desk.env["ANTHROPIC_API_KEY"]
+    desk.env["CLAUDE_CODE_OAUTH_TOKEN"] = "sk-ant-oat01-dummy"
+    desk.run(*ASK["claude"], "--model", SMALL_WINDOW["claude"], "Write at length.", steps=overlong("claude"))
+    assert {request.key for request in desk.mock.requests} == {"sk-ant-oat01-dummy"}
     assert desk.model.summaries == desk.model.own_compactions == [] and desk.model.turns[-1].tokens < 250_000

@@ -4,12 +4,13 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 
 import pexpect
 import pytest
 from support.chat import config, conversation, user
 from support.daemon import BINARY
-from support.mock import ANTHROPIC
+from support.mock import ANTHROPIC, SUMMARY, Reply
 from support.mock_agent import is_compacted
 
 SHOW = [sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
@@ -112,3 +113,25 @@ def test_a_command_takes_over_when_the_one_that_served_it_ends(tersely):
         # As an SDK would, it tries again while the port changes hands.
         answers = (second.stdin.write(HELLO + "\n") and second.stdout.readline() for _ in range(100_000))
         assert "200\n" in answers
+
+
+def test_a_summary_that_is_being_written_when_the_command_ends_is_finished(tersely, mock):
+    release = threading.Event()
+    mock.reply["s"] = lambda _: release.wait(60) and Reply(SUMMARY)
+    body = json.dumps({"model": "m", "messages": [*conversation(11), user("And now?")]})
+    arguments = ["run", "sh", "-c", '"$0" -c "$1" < "$2"', sys.executable, CLIENT, tersely.home / "body"]
+    (tersely.home / "body").write_text(body)
+    with pexpect.spawn(str(BINARY), list(map(str, arguments)), env=tersely.env | {"TERM": "xterm"}) as terminal:
+        terminal.expect("Finishing a summary")
+        release.set()
+        terminal.expect(pexpect.EOF)
+    assert not is_compacted(mock.to("m")[0]) and tersely.json("sessions")["sessions"][0]["compactionCount"] == 1
+
+
+def test_an_agent_that_calls_a_cloud_starts_as_it_would_without_tersely(tersely, tmp_path):
+    claude = tmp_path / "claude"
+    claude.write_text('#!/bin/sh\necho "$* $ANTHROPIC_BASE_URL$DISABLE_AUTO_COMPACT."')
+    claude.chmod(0o755)
+    tersely.env = {"HOME": str(tmp_path), "TERSELY_HOME": str(tersely.home), "CLAUDE_CODE_USE_VERTEX": "1"}
+    done = tersely.run("run", claude, "-p", "Hello", cwd=tmp_path)
+    assert done.stdout == "-p Hello .\n" and "claude runs without Tersely: CLAUDE_CODE_USE_VERTEX" in done.stderr

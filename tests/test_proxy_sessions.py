@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -56,6 +57,55 @@ def test_an_agents_request_for_a_title_does_not_move_the_conversation(tersely, m
     tersely.stop()
     session = tersely.start().session("proxy:mock:s")
     assert len(session.said()) == 6 and session.describe()["model"] == "mock/m"
+
+
+def claude(tersely, model="m", **marks):
+    marks = {f"x-claude-code-{name.replace('_', '-')}": value for name, value in marks.items()}
+    return Agent(tersely, ANTHROPIC, headers={"x-claude-code-session-id": "one", **marks}, model=model)
+
+
+def test_subagents_and_side_requests_leave_the_main_conversations_figures(tersely, mock):
+    tersely.start(config(mock, ANTHROPIC))
+    claude(tersely, "s", request_class="auxiliary").turn("Give this a title.")
+    tersely.restart(signal.SIGTERM)
+    claude(tersely, "s", request_class="auxiliary").turn("Give this a title.")
+    claude(tersely).turn("Use the key sk-ant-api03-abcdefghijklmnopqrstuvwxyz.")
+    session = tersely.restart(signal.SIGTERM).session(keys(tersely)[0])
+    before = session.describe()
+
+    claude(tersely, "s", agent_id="a1").recite(20).fetch()
+    claude(tersely, "s", request_class="auxiliary").recite(2, "suggestion").fetch()
+    after = tersely.restart(signal.SIGTERM).session(session.key).describe()
+    assert session.entries("compaction", all=True) and keys(tersely) == [session.key]
+    assert after["session"].pop("updatedAt") > before["session"].pop("updatedAt") and after == before
+    assert after["model"] == "mock/m" and after["session"]["label"].startswith("Claude Code: Use the key ")
+    assert "abcdefgh" not in after["session"]["label"] and "unmanaged" not in (tersely.home / "tersely.log").read_text()
+
+
+def test_codexs_request_for_a_title_adds_no_session(tersely, mock):
+    tersely.start(config(mock, RESPONSES))
+    for thread, source in [("a", "user"), ("b", "thread_title")]:
+        metadata = json.dumps({"request_kind": "turn", "thread_source": source})
+        headers = {"session-id": thread, "thread-id": thread, "x-codex-turn-metadata": metadata}
+        Agent(tersely, RESPONSES, headers=headers).turn("Hello.")
+    assert len(keys(tersely)) == 1 and len(mock.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "configured", "threshold"),
+    [
+        ("claude-opus-5-6", "mock", None, 344_063),
+        ("claude-sonnet-4-6", "mock", None, 156_563),
+        ("claude-opus-5-6", "mock;threshold=640000", None, 600_000),
+        ("claude-opus-5-6", "mock", 700_000, 700_000),
+    ],
+)
+def test_compaction_starts_before_an_agents_own_would(tersely, mock, model, provider, configured, threshold):
+    settings = config(mock, ANTHROPIC, threshold=configured)
+    settings["models"]["providers"]["mock"]["models"].append({"id": model, "contextWindow": 1_000_000})
+    tersely.start(settings)
+    Agent(tersely, ANTHROPIC, provider=provider, headers={"x-claude-code-session-id": "a"}, model=model).turn("Hello.")
+    assert tersely.restart(signal.SIGTERM).session(keys(tersely)[0]).describe()["threshold"] == threshold
 
 
 @pytest.mark.parametrize("one_key", [True, False], ids=["one key", "a key each"])

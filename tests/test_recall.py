@@ -3,12 +3,17 @@
 import asyncio
 import json
 import re
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from mcp import Client
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import create_mcp_http_client, streamable_http_client
 from support.chat import assistant, config, conversation, prose, user
-from support.mock import Call, Reply
+from support.daemon import BINARY
+from support.mock import ANTHROPIC, Call, Reply
 from support.mock_agent import HTTP, TOOLS, Agent
 
 FACT = "The harbour code is pelican-4471."
@@ -154,3 +159,61 @@ def test_run_hands_an_agent_recall_for_its_own_branch_and_nothing_else(tersely, 
     ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
     for address, shown in [(url, "wrong"), (f"{tersely.url}/mcp/main", token), (f"{tersely.url}/v1/reload", token)]:
         assert HTTP.post(address, content=ping, headers={"authorization": f"Bearer {shown}"}).status_code == 401
+
+
+def claude_with(tersely, session, fact, **fields):
+    agent = Agent(tersely, ANTHROPIC, headers={"x-claude-code-session-id": session}, **fields)
+    agent.history.append(user(fact))
+    return agent
+
+
+def traced_search(tersely, call_id):
+    def search(client):
+        return client.call_tool("search", {"query": "harbour"}, meta={"claudecode/toolUseId": call_id})
+
+    return over_mcp(f"{tersely.url}/mcp", tersely.token, search).content[0].text
+
+
+def searches(call_id, **options):
+    return Reply(calls=[Call("mcp__tersely__search", {"query": "harbour"}, call_id)], **options)
+
+
+def test_a_call_reaches_the_conversation_that_made_it_or_none(tersely, mock):
+    tersely.start(config(mock, ANTHROPIC))
+    mock.script("m", searches("ours"), searches("twice"), searches("twice"))
+    for session, fact in [("a", FACT), ("b", "Their harbour is secret."), ("c", "That harbour is secret too.")]:
+        claude_with(tersely, session, fact).fetch()
+    found = traced_search(tersely, "ours")
+    assert FACT in found and "secret" not in found
+    assert all("cannot be traced" in traced_search(tersely, call_id) for call_id in ("twice", "unknown"))
+    assert HTTP.post(f"{tersely.url}/mcp", content="{}").status_code == 401
+
+
+def test_a_call_that_runs_while_its_reply_streams_waits_for_it(tersely, mock):
+    tersely.start(config(mock, ANTHROPIC))
+    mock.script("m", searches("early", hold=(hold := threading.Event())))
+    agent = claude_with(tersely, "a", FACT, stream=True)
+    call = {"name": "search", "arguments": {"query": "harbour"}, "_meta": {"claudecode/toolUseId": "early"}}
+    with ThreadPoolExecutor() as pool, bridge(tersely) as server:
+        reply = pool.submit(agent.post)
+        mock.wait_for(lambda request: request.stream)
+        for message in [{"id": 1, "method": "tools/call", "params": call}, {"id": 2, "method": "tools/list"}]:
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 2
+        hold.set()
+        assert FACT in server.stdout.readline() and reply.result().status_code == 200
+
+
+def bridge(tersely):
+    return subprocess.Popen([BINARY, "mcp"], env=tersely.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_mcp_over_standard_input_needs_no_daemon(tersely, mode):
+    async def use():
+        server = StdioServerParameters(command=str(BINARY), args=["mcp"], env=tersely.env)
+        async with Client(stdio_client(server), mode=mode) as client:
+            return (await client.list_tools()).tools, await client.call_tool("search", {"query": "harbour"})
+
+    tools, result = asyncio.run(use())
+    assert [tool.name for tool in tools] == ["search", "expand"] and "cannot be traced" in result.content[0].text

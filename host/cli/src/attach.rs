@@ -18,10 +18,19 @@ use crate::{logs, output, serve, setup};
 
 /// The two locks of a process that has ended are not lifted at quite the same moment.
 const HANDOVER: (Duration, u32) = (Duration::from_millis(10), 100);
+const SUMMARY_WAIT: Duration = Duration::from_secs(120);
+
+/// What becomes of a summary that is being written in this process when its command ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Summaries {
+    /// It has been paid for, and a series of short runs might otherwise never finish one.
+    Finish,
+    Drop,
+}
 
 pub struct Attached {
     pub address: SocketAddr,
-    leave: oneshot::Sender<()>,
+    leave: oneshot::Sender<Summaries>,
     task: JoinHandle<Result<()>>,
 }
 
@@ -44,8 +53,9 @@ impl Attached {
     }
 
     /// Waits until whatever was served in this process is on disk.
-    pub async fn leave(self) {
-        drop(self.leave);
+    pub async fn leave(self, summaries: Summaries) {
+        // No one listens if another process serves.
+        let _ = self.leave.send(summaries);
         if let Ok(Err(error)) = self.task.await {
             output::warn(format!("serving in this process failed: {error:#}"));
         }
@@ -64,14 +74,23 @@ async fn serve_here(
     lock: HomeLock,
     port: u16,
     turn: File,
-    left: oneshot::Receiver<()>,
+    left: oneshot::Receiver<Summaries>,
 ) -> Result<(SocketAddr, impl Future<Output = Result<()>>)> {
     // The terminal belongs to the command.
     logs::to_file(&home, false)?;
     let (gateway, listener, address) = serve::start(home, lock, Some(port)).await?;
     let stopping = gateway.clone();
     tokio::spawn(async move {
-        let _ = left.await;
+        if left.await == Ok(Summaries::Finish)
+            && let Some(running) = stopping.running_compactions()
+            && let Ok(interrupted) = serve::stop_signal()
+        {
+            let _spinner = output::spinner("Finishing a summary; Ctrl-C drops it");
+            tokio::select! {
+                _ = tokio::time::timeout(SUMMARY_WAIT, running) => {}
+                () = interrupted => {}
+            }
+        }
         stopping.stop();
     });
     Ok((address, async move {
@@ -82,7 +101,7 @@ async fn serve_here(
     }))
 }
 
-async fn stand_by(home: Home, address: SocketAddr, turn: File, mut left: oneshot::Receiver<()>) -> Result<()> {
+async fn stand_by(home: Home, address: SocketAddr, turn: File, mut left: oneshot::Receiver<Summaries>) -> Result<()> {
     let turn = tokio::select! {
         turn = tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)) => turn??,
         _ = &mut left => return Ok(()),

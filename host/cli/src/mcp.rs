@@ -14,7 +14,7 @@ use tersely_gateway::config::Config;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::task::JoinSet;
 
-use crate::attach::Attached;
+use crate::attach::{Attached, Summaries};
 use crate::client::{self, Client};
 use crate::route::{Proxy, variable};
 use crate::serve;
@@ -36,11 +36,11 @@ pub async fn run(home: Home) -> Result<()> {
         client: Client::of_daemon(&home, daemon.address)?,
         proxy: Proxy::new(config, daemon.address, variable(SESSION_VARIABLE))?,
     });
-    let done = tokio::select! {
-        done = bridge.serve() => done,
-        () = stop => Ok(()),
+    let (done, summaries) = tokio::select! {
+        done = bridge.serve() => (done, Summaries::Finish),
+        () = stop => (Ok(()), Summaries::Drop),
     };
-    daemon.leave().await;
+    daemon.leave(summaries).await;
     done
 }
 

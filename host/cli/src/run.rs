@@ -9,7 +9,7 @@ use tersely_gateway::config::Config;
 use tersely_gateway::{Home, SessionKey, recall_token};
 use tokio::process::Command;
 
-use crate::attach::Attached;
+use crate::attach::{Attached, Summaries};
 use crate::client::escape;
 use crate::harness::{Harness, Launch, Site};
 use crate::mcp::SESSION_VARIABLE;
@@ -20,6 +20,8 @@ use crate::settings::Files;
 /// For each provider: whether its clients expect the API's version in a base URL, and the variables they read.
 const CLIENTS: [(&str, bool, &[&str]); 2] =
     [("openai", true, &["OPENAI_BASE_URL", "OPENAI_API_BASE"]), ("anthropic", false, &["ANTHROPIC_BASE_URL"])];
+/// From here on, an exit code says that a signal ended the command.
+const FIRST_SIGNAL_CODE: i32 = 128;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +54,7 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
         if cause.kind() == ErrorKind::NotFound { 127 } else { 126 }
     });
     drop(launch.temporary_file);
-    daemon.leave().await;
+    daemon.leave(if code < FIRST_SIGNAL_CODE { Summaries::Finish } else { Summaries::Drop }).await;
     std::process::exit(code)
 }
 

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 use tersely_compaction::DIGEST;
 use tersely_formats::wire::ThinkingLevel;
@@ -123,6 +125,14 @@ impl Gateway {
         for store in stores.into_values() {
             store.settled().await;
         }
+    }
+
+    /// Resolves once the automatic compactions that are running now have ended. None if there are none.
+    pub fn running_compactions(&self) -> Option<impl Future<Output = ()> + use<>> {
+        let sessions: Vec<_> = self.sessions.lock().values().map(|(session, _)| session.clone()).collect();
+        let jobs = sessions.iter().map(|session| session.jobs.lock());
+        let running: Vec<_> = jobs.filter(|jobs| jobs.is_running()).map(|jobs| jobs.ended()).collect();
+        (!running.is_empty()).then(|| join_all(running).map(drop))
     }
 
     /// Resolves once a shutdown has begun.

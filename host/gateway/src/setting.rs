@@ -17,6 +17,8 @@ use crate::{Gateway, Result, SessionKey};
 /// Sizes the summary where no window is known. Nothing is refused for being larger.
 const ASSUMED_WINDOW: u32 = 32_000;
 const MIN_WINDOW: u32 = 256;
+/// About how far below the window an agent compacts.
+const CLIENT_RESERVE: u32 = 32_000;
 /// Every Claude model from 4.5 on gives this much.
 const CLAUDE_MAX_OUTPUT: u32 = 64_000;
 
@@ -150,7 +152,7 @@ impl Setting {
         self.limits = self.window.map(|window| limits(window.max(MIN_WINDOW)));
         if let Some(theirs) = self.client_threshold.filter(|_| self.compaction.threshold.is_none()) {
             // Where the window is unknown, the client's idea of it is the best guess.
-            let ours = self.limits.unwrap_or(Limits { fits: theirs.saturating_add(theirs / 8), threshold: theirs });
+            let ours = self.limits.unwrap_or(Limits { fits: theirs.saturating_add(CLIENT_RESERVE), threshold: theirs });
             self.limits = Some(Limits { threshold: ours.threshold.min(theirs - theirs / 16), ..ours });
         }
     }

@@ -16,7 +16,7 @@ use tersely_gateway::{ErrorKind, GatewayError, Home, SessionDetail, SessionKey, 
 use tersely_sandbox::printable;
 use tersely_server::ApiError;
 
-use crate::attach::Attached;
+use crate::attach::{Attached, Summaries};
 use crate::client::{Client, escape};
 use crate::output::{self, count};
 
@@ -65,7 +65,7 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
         chat.converse(&home, session.map(|session| (session.tokens, session.window))).await
     });
     let done = done.await;
-    daemon.leave().await;
+    daemon.leave(Summaries::Drop).await;
     done
 }
 

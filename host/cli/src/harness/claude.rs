@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tersely_gateway::config::overlay;
 
-use super::{Launch, NO_LIMIT, SERVER, Site, arguments, folder, unknown_address};
+use super::arguments;
+use super::site::{Launch, NO_LIMIT, SERVER, Site, folder, unknown_address};
 use crate::output::hinted;
 use crate::route::variable;
 use crate::settings::Edit;

@@ -10,13 +10,17 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tersely_gateway::config::overlay;
 
-use super::{Launch, NO_LIMIT, SERVER, Site, arguments, folder, unknown_address};
+use super::arguments;
+use super::site::{Launch, NO_LIMIT, SERVER, Site, folder, unknown_address};
 use crate::output::hinted;
 use crate::settings::{Edit, toml};
 
 const SYSTEM_CONFIG: &str = "/etc/codex/config.toml";
 /// It outranks even `-c`.
 const MANAGED_CONFIG: &str = "/etc/codex/managed_config.toml";
+/// Those that hold no conversation.
+const OTHER_SUBCOMMANDS: [&str; 10] =
+    ["completion", "debug", "doctor", "features", "login", "logout", "mcp", "plugin", "sandbox", "update"];
 const WINDOW: &str = "model_context_window";
 const COMPACT_LIMIT: &str = "model_auto_compact_token_limit";
 const USUAL_WINDOW: u64 = 272_000;
@@ -39,7 +43,10 @@ const DAEMON_VARIABLES: [&str; 12] = [
 /// A key's path, and its value.
 type Override = (Vec<String>, Value);
 
-pub fn launch(site: &Site, given: &[OsString]) -> Result<Launch> {
+pub fn launch(site: &Site, given: &[OsString]) -> Result<Option<Launch>> {
+    if arguments::start_with(given, &OTHER_SUBCOMMANDS) {
+        return Ok(None);
+    }
     if let Some(option) = arguments::first_of(given, &["--oss", "--remote", "--cloud"]) {
         return Err(hinted(format!("with {option} its provider is chosen elsewhere"), "name one in its config.toml"));
     }
@@ -70,7 +77,7 @@ pub fn launch(site: &Site, given: &[OsString]) -> Result<Launch> {
     let after_own = own.last().map_or(0, |option| option.at.end);
     let mut arguments = given.to_vec();
     arguments.splice(after_own..after_own, options);
-    Ok(Launch { arguments, ..Launch::default() })
+    Ok(Some(Launch { arguments, ..Launch::default() }))
 }
 
 pub fn setup(site: &Site) -> Result<Vec<Edit>> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
-use super::Site;
+use super::site::Site;
 
 const CLIENT: &str = include_str!("scripts/client.js");
 const SERVER_PLACEHOLDER: &str = "JSON.parse(\"SERVER\")";

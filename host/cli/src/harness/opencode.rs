@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::{Launch, Site, arguments, extension, folder, text_of};
+use super::site::{Launch, Site, folder, text_of};
+use super::{arguments, extension};
 use crate::output::hinted;
 use crate::route::variable;
 use crate::settings::{Edit, json};

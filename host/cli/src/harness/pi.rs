@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Launch, Site, arguments, extension, folder};
+use super::site::{Launch, Site, folder};
+use super::{arguments, extension};
 use crate::settings::Edit;
 
 const SCRIPT: &str = include_str!("scripts/pi.js");

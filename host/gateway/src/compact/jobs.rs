@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::future::{BoxFuture, Shared, join_all};
 use tersely_compaction::{Halt, Plan, Skip};
 use tersely_transcript::{EntryId, Live, Reason};
 use tokio::time::{Instant, timeout_at};
@@ -43,6 +43,11 @@ pub(crate) struct Jobs {
 impl Jobs {
     pub fn is_running(&self) -> bool {
         !self.running.is_empty()
+    }
+
+    /// Resolves once the jobs that are running now have ended.
+    pub fn ended(&self) -> impl Future<Output = ()> + use<> {
+        join_all(self.running.iter().map(|(_, job)| job.clone()).collect::<Vec<_>>()).map(drop)
     }
 
     fn serving(&self, live: &Live) -> Option<Job> {

@@ -1,7 +1,7 @@
 //! Who is calling the proxy: whose key the request goes on with, and which session it belongs to.
 
 use http::HeaderMap;
-use tersely_formats::harness::request::{Client, Headers};
+use tersely_formats::harness::request::{Client, Headers, identify};
 use tersely_formats::wire::{Api, Inbound};
 use tersely_models::{KEY_HEADERS, Models, Route};
 
@@ -58,7 +58,7 @@ impl Gateway {
         headers: Headers<'a>,
         inbound: &Inbound,
     ) -> Result<Caller<'a>> {
-        let (given_name, client) = (headers(SESSION_HEADER), Client::of(headers, inbound));
+        let (given_name, client) = (headers(SESSION_HEADER), identify(headers, inbound));
         let name = match (given_name, &client) {
             (Some(name), _) => name.to_owned(),
             (None, Some(client)) => self.tag(client.conversation),

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::Method;
+use tersely_formats::harness::request::RequestPurpose;
 use tersely_formats::wire::{Api, Inbound, Refusal};
 use tersely_store::Row;
 use tersely_transcript::{EntryId, Message};
@@ -114,6 +115,10 @@ impl Gateway {
     ) -> Result<Result<ProxyResponse>> {
         let headers = |name: &str| caller::text(&upstream.request.headers, name);
         let caller = self.caller(upstream.request, &headers, request)?;
+        // It would only add a session to the list.
+        if caller.client.as_ref().is_some_and(|client| client.purpose == RequestPurpose::Detached) {
+            return Ok(upstream.send(None).await);
+        }
         let mut setting = self.proxy_setting(&caller.key, upstream.request, (api, request), &upstream.models).await?;
         setting.compact_before(caller.compacts_at);
 
