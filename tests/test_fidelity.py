@@ -46,10 +46,19 @@ def test_a_file_with_a_message_in_an_unknown_shape_is_not_imported_in_silence(te
         path = tmp_path / f"{n}.json"
         path.write_text(json.dumps([user("Hello."), assistant("Yes?"), message]))
         done = tersely.run("import", path, "--key", shape, check=False)
-        is_reported = "message 3 left out" in done.stdout + done.stderr
+        is_reported = "left out" in done.stdout + done.stderr
         if not is_reported and WORDS not in str(outcome(tersely.session(shape).context)):
             lost.append(shape)
     assert lost == []
+
+
+def test_a_pi_message_in_an_unknown_shape_is_kept_whole_and_reported(tersely, tmp_path):
+    path, message = tmp_path / "pi.jsonl", UNKNOWN_SHAPES["parts"]
+    lines = [{"type": "session", "version": 3, "id": "s"}, {"type": "message", "id": "a", "message": message}]
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    done = tersely.start().run("import", path, "--key", "pi")
+    assert "`parts`" in done.stdout + done.stderr
+    assert tersely.session("pi").entries("message")[0]["message"] == message
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -55,7 +55,7 @@ def test_the_compiled_plugin_runs_as_extension_hook_and_provider_with_its_state(
     session.turn("Three.")
     assert "count 3" in mock.requests[-1].text
 
-    acts = {"hook": {"pin": ["m4"]}, "provider": [{"search": "module_1.rs"}, {"complete": "Hi."}]}
+    acts = {"hook": {"say": "Mind the aardvark."}, "provider": [{"search": "module_1.rs"}, {"complete": "Hi."}]}
     entry = {"allow": ["model", "history"], "config": acts}
     mock.window, mock.reply["s"] = 200_000, "The model's words."
     tersely.configure(config(mock, top=KEEP | {"plugins": {"entries": {"unruly": entry}}}))
@@ -64,4 +64,3 @@ def test_the_compiled_plugin_runs_as_extension_hook_and_provider_with_its_state(
     assert done["provider"] == "unruly", done
     assert [(attempt["provider"], attempt["outcome"]) for attempt in done["attempts"]] == [("unruly", "ok")] * 2
     assert "module_1.rs" in done["account"] and "The model's words." in done["account"]
-    assert session.describe()["pins"] == ["m4"]

@@ -171,7 +171,7 @@ pub fn figures(result: &CompactionResult) -> String {
 async fn write(gateway: &Arc<Gateway>, key: &SessionKey, format: Format, source: &Reading) -> Result<()> {
     let context = async || gateway.context(key, ContextOptions { peek: true, ..ContextOptions::default() }).await;
     match format {
-        Format::Openai => print_json(&Api::OpenAiCompletions.encode_context(&context().await?.messages())["messages"]),
+        Format::Openai => print_json(&Api::OpenAiCompletions.encode_context(&context().await?.messages()).messages),
         Format::Anthropic => print_json(&Api::AnthropicMessages.encode_context(&context().await?.messages())),
         Format::Jsonl => {
             let (header, out) = (source.transcript.header.clone(), io::BufWriter::new(io::stdout()));

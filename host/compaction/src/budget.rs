@@ -3,10 +3,9 @@
 use tersely_transcript::Calibration;
 
 use crate::CompactionSettings;
-
-const MAX_RESERVE: u32 = 20_000;
-/// Few replies are longer. In a window of 200,000 it puts the threshold at 165,000, about where agents put theirs.
-const LONG_REPLY: u32 = 16_000;
+use crate::tuning::{
+    BUDGET_HEADROOM_DIVISOR, HEADROOM_DIVISOR, LONG_REPLY, MARGIN_DIVISOR, MAX_RESERVE, REPLY_DIVISOR, RESERVE_DIVISOR,
+};
 
 /// How full a window may get, in the provider's tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,28 +20,27 @@ impl Limits {
     /// `max_output` is what the request asks for, if it says.
     pub fn of_window(window: u32, max_output: Option<u32>, settings: &CompactionSettings) -> Self {
         let output = Self::output(window, max_output);
-        // Counts are estimates; this margin spares most requests a refusal.
-        let fits = window - output - window / 50;
-        let reserve = settings.reserve_tokens.unwrap_or((window / 4).min(MAX_RESERVE));
+        let fits = window - output - window / MARGIN_DIVISOR;
+        let reserve = settings.reserve_tokens.unwrap_or((window / RESERVE_DIVISOR).min(MAX_RESERVE));
         let reserve = reserve.max(settings.reserve_tokens_floor).min(window / 2);
-        // The gap up to `fits` is what the conversation may use while the compaction runs.
-        let by_default = (window - reserve).min(fits - fits / 12);
+        let by_default = (window - reserve).min(fits - fits / HEADROOM_DIVISOR);
         Self { fits, threshold: settings.threshold.map_or(by_default, |set| set.of(window).min(fits)) }
     }
 
     /// The room set aside for the reply. A client that asks for the whole window can still say hello.
     pub fn output(window: u32, asked: Option<u32>) -> u32 {
-        asked.unwrap_or((window / 8).min(MAX_RESERVE / 2)).min(window / 2)
+        asked.unwrap_or((window / REPLY_DIVISOR).min(MAX_RESERVE / 2)).min(window / 2)
     }
 
     /// The room set aside where the provider does not hold a request to its output limit, which is seldom used up.
     pub fn likely_output(window: u32, asked: Option<u32>) -> u32 {
-        Self::output(window, asked).min(window / 8).min(LONG_REPLY)
+        Self::output(window, asked).min(window / REPLY_DIVISOR).min(LONG_REPLY)
     }
 
     /// For a caller that has already set aside the room for its reply.
     pub fn of_budget(budget: u32, settings: &CompactionSettings) -> Self {
-        let threshold = settings.threshold.map_or(budget - budget / 6, |set| set.of(budget).min(budget));
+        let threshold =
+            settings.threshold.map_or(budget - budget / BUDGET_HEADROOM_DIVISOR, |set| set.of(budget).min(budget));
         Self { fits: budget, threshold }
     }
 }

@@ -11,33 +11,8 @@ use tersely_transcript::{Entry, EntryId, Live, Reason, Role, View, tokens};
 use crate::carry::{Carried, retold};
 use crate::cut::{Cuts, is, starts_turn};
 use crate::record::{Record, account_in};
-use crate::{Brief, Budget, CompactionSettings, IdentifierPolicy, SessionInfo};
-
-/// Percentages of the room at the threshold, less the instructions that stay.
-const TAIL_SHARE: u32 = 9;
-const SUMMARY_SHARE: u32 = 30;
-/// A threshold compaction that would cover less than this is not worth a cold prompt cache.
-const WORTHWHILE_SHARE: u32 = 25;
-const MAX_TAIL: u32 = 20_000;
-const MAX_SUMMARY: u32 = 16_000;
-const MIN_SUMMARY: u32 = 30;
-const MAX_FOCUS_CHARS: usize = 4000;
-
-#[derive(Debug, Clone)]
-pub struct Request {
-    pub reason: Reason,
-    pub budget: Budget,
-    pub settings: Arc<CompactionSettings>,
-    pub session: SessionInfo,
-    /// What the caller wants the summary to dwell on.
-    pub focus: Option<String>,
-    /// The configured sections of the workspace's instructions.
-    pub rules: Option<String>,
-    /// The pinned entries, live or not.
-    pub pinned: Vec<Arc<Entry>>,
-    /// Keep no tail, so that the context restarts from the summary alone.
-    pub restart: bool,
-}
+use crate::tuning::{MAX_FOCUS_CHARS, MAX_SUMMARY, MAX_TAIL, MIN_SUMMARY, SUMMARY_SHARE, TAIL_SHARE, WORTHWHILE_SHARE};
+use crate::{Brief, Budget, IdentifierPolicy, Request};
 
 /// The originals that stand-ins covered, for a real provider to summarise after all.
 #[derive(Debug, Clone, Default)]

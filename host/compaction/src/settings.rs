@@ -158,24 +158,22 @@ impl ByteSize {
     }
 }
 
-/// A number and its unit, in lower case.
-fn quantity<'de, D: Deserializer<'de>>(from: D) -> Result<Option<(f64, String)>, D::Error> {
-    let text = match serde_json::Value::deserialize(from)? {
+/// A setting that may be a number or text, in lower case. `false` is zero.
+fn spelling<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Ok(match serde_json::Value::deserialize(from)? {
         serde_json::Value::String(text) => text.trim().to_lowercase(),
         serde_json::Value::Bool(false) => "0".into(),
         other => other.to_string(),
-    };
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    Ok(number.parse().ok().map(|number| (number, unit.trim().to_owned())))
+    })
 }
 
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match quantity(from)? {
-            Some((percent, unit)) if unit == "%" && (1.0..=100.0).contains(&percent) => {
-                Ok(Self::Share(percent / 100.0))
-            }
-            Some((tokens, unit)) if unit.is_empty() && tokens > 100.0 => Ok(Self::Tokens(tokens as u32)),
+        let text = spelling(from)?;
+        let percent = text.strip_suffix('%');
+        match percent.unwrap_or(&text).trim_end().parse::<f64>() {
+            Ok(number) if percent.is_some() && (1.0..=100.0).contains(&number) => Ok(Self::Share(number / 100.0)),
+            Ok(number) if percent.is_none() && number.is_finite() && number > 100.0 => Ok(Self::Tokens(number as u32)),
             _ => Err(D::Error::custom("expected more than 100 tokens, or a percentage such as \"80%\"")),
         }
     }
@@ -183,10 +181,11 @@ impl<'de> Deserialize<'de> for Amount {
 
 impl<'de> Deserialize<'de> for ByteSize {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let bytes = |(number, unit): (f64, String)| {
-            let power = ["", "k", "m", "g", "t"].iter().position(|&u| u == unit.trim_end_matches(['b', 'i']))?;
-            Some(Self((number * 1024_f64.powi(power as i32)) as u64))
-        };
-        quantity(from)?.and_then(bytes).ok_or_else(|| D::Error::custom("expected a size such as \"20mb\""))
+        // To `bytesize`, as to SI, `mb` is a million bytes. Here every unit is binary, as in OpenClaw.
+        let text = spelling(from)?;
+        let bare = text.trim_end_matches(['i', 'b']);
+        let binary = if bare.ends_with(char::is_alphabetic) { format!("{bare}ib") } else { bare.to_owned() };
+        let size = binary.parse::<bytesize::ByteSize>();
+        size.map(|size| Self(size.as_u64())).map_err(|_| D::Error::custom("expected a size such as \"20mb\""))
     }
 }

@@ -6,10 +6,9 @@ use serde::Deserialize;
 use tersely_formats::harness;
 use tersely_transcript::{Block, EntryId, Kind, Live, Origin, Part, Passage, Rank, Role, Trim, View, tokens};
 
-pub type Trims = BTreeMap<EntryId, Trim>;
+use crate::tuning::{MIN_CLIP, RECENT_REPLIES, SOFT_LIMIT};
 
-/// A message is never clipped below this, so that its start and the note fit.
-const MIN_CLIP: u32 = 60;
+pub type Trims = BTreeMap<EntryId, Trim>;
 
 /// The parts that a trim can change, with their ids: those of the tail.
 fn trimmable<'a>(live: &Live, view: &'a View) -> Vec<(&'a EntryId, &'a Part)> {
@@ -128,11 +127,6 @@ impl PrunedTools {
         (self.allow.is_empty() || self.allow.iter().any(matches)) && !self.deny.iter().any(matches)
     }
 }
-
-/// Old tool results above this size are clipped to three quarters of it.
-const SOFT_LIMIT: u32 = 1200;
-/// Results after this many of the newest replies are in use, and stay.
-const RECENT_REPLIES: usize = 3;
 
 /// One round of pruning, for when the prompt cache has gone cold anyway: clips long old results
 /// and then, with a `placeholder`, clears the oldest until the view takes half the window.

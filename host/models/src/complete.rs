@@ -10,7 +10,8 @@ use tersely_formats::wire::{Delta, ErrorClass, Refusal, ReplyError, Request, cla
 use tersely_transcript::{Block, Message, Trim};
 use tokio::time::timeout;
 
-use crate::limits::{Facts, max_output};
+use crate::experience::Facts;
+use crate::limits::max_output;
 use crate::reply::{ReplyReader, read_up_to};
 use crate::{ModelError, Models, Target};
 
@@ -48,7 +49,7 @@ impl Models {
         mut request: Request,
         on_delta: &mut (dyn FnMut(Delta) + Send),
     ) -> Result<Message, ModelError> {
-        let experience = target.provider.experience(target.id());
+        let experience = self.experiences.of(target);
         fit(&mut request, target, &experience.facts.lock());
         let mut dialect = experience.dialect.lock().clone();
         let (mut retries, mut corrections, mut lowered) = (0, 0, false);

@@ -9,6 +9,7 @@ mod catalogue;
 mod complete;
 mod dialect;
 mod error;
+mod experience;
 mod forward;
 mod limits;
 mod probe;
@@ -30,11 +31,13 @@ pub use settings::{Auth, Mode, ModelSettings, ModelsSettings, ProviderSettings, 
 pub use target::{Purpose, Target};
 
 use address::Address;
+use experience::Experiences;
 use provider::Provider;
 
 #[derive(Debug)]
 pub struct Models {
     providers: BTreeMap<String, Arc<Provider>>,
+    experiences: Experiences,
 }
 
 impl Models {
@@ -45,7 +48,8 @@ impl Models {
 
     pub fn with_env(settings: ModelsSettings, env: &dyn Fn(&str) -> Option<String>) -> Result<Self, ModelError> {
         let build = |(id, provider): (String, _)| Ok((id.clone(), Arc::new(Provider::new(id, provider, env)?)));
-        Ok(Self { providers: settings.with_predefined().into_iter().map(build).collect::<Result<_, _>>()? })
+        let providers = settings.with_predefined().into_iter().map(build).collect::<Result<_, _>>()?;
+        Ok(Self { providers, experiences: Experiences::default() })
     }
 
     /// The model named `provider/id`. It need not be listed in its provider's settings.

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tersely_formats::wire::{Api, claude_version};
-use tokio::sync::OnceCell;
 
-use crate::dialect::Dialect;
-use crate::probe::{self, Served};
-use crate::{Models, Target, catalogue};
+use crate::experience::{Experience, Facts};
+use crate::{Models, Target, catalogue, probe};
 
 /// A server can be restarted with another window, and Ollama tells its own only once the model is loaded.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
@@ -49,27 +46,11 @@ pub enum WindowSource {
     Unknown,
 }
 
-/// What talking to one model has shown.
-#[derive(Debug, Default)]
-pub struct Experience {
-    first_probe: OnceCell<()>,
-    pub facts: Mutex<Facts>,
-    pub dialect: Mutex<Dialect>,
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Facts {
-    served: Option<Served>,
-    probed_at: Option<Instant>,
-    learned_window: Option<u32>,
-    pub output_cap: Option<u32>,
-}
-
 impl Models {
     /// Only the first call for a model can wait for its server. Later ones refresh in the background.
     pub async fn limits(&self, target: &Target) -> Limits {
         let configured = target.settings().and_then(|model| model.context_window);
-        let experience = target.provider.experience(target.id());
+        let experience = self.experiences.of(target);
         if configured.is_none() && probe::can_tell(target) {
             experience.first_probe.get_or_init(|| ask_server(target.clone(), experience.clone())).await;
             let mut facts = experience.facts.lock();
@@ -103,7 +84,7 @@ impl Models {
     /// Records the limit that an overflow error stated. It lowers even a configured window.
     pub fn learn_window(&self, target: &Target, window: u32) {
         if window > 0 {
-            target.provider.experience(target.id()).facts.lock().learned_window = Some(window);
+            self.experiences.of(target).facts.lock().learned_window = Some(window);
         }
     }
 }

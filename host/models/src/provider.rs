@@ -1,17 +1,14 @@
 //! One provider: its address, its credentials and its connections.
 
-use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use parking_lot::Mutex;
 use reqwest::{Client, Url};
 use tersely_formats::wire::Api;
 
 use crate::address::{Address, has_api_version};
-use crate::limits::Experience;
 use crate::{Auth, ModelError, ProviderSettings};
 
 pub const X_API_KEY: &str = "x-api-key";
@@ -22,8 +19,6 @@ pub const KEY_HEADERS: [&str; 4] = ["authorization", X_API_KEY, AZURE_KEY, "x-go
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A local server can take minutes to read a long prompt.
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
-/// Proxy clients choose the model ids, so there is no end to them.
-const MAX_REMEMBERED_MODELS: usize = 1024;
 
 /// Those with a key, and those that say whose account it is.
 pub fn credential_headers() -> impl Iterator<Item = &'static str> {
@@ -38,7 +33,6 @@ pub struct Provider {
     /// The configured credentials, or the variable that they need and lack.
     credentials: Result<Credentials, String>,
     client: OnceLock<Result<Client, ModelError>>,
-    experience: Mutex<HashMap<String, Arc<Experience>>>,
 }
 
 #[derive(Debug, Default)]
@@ -86,7 +80,7 @@ impl Provider {
             }
         }
         let credentials = missing.map_or(Ok(credentials), Err);
-        Ok(Self { id, settings, address, credentials, client: OnceLock::new(), experience: Mutex::default() })
+        Ok(Self { id, settings, address, credentials, client: OnceLock::new() })
     }
 
     pub fn api(&self) -> Api {
@@ -143,17 +137,6 @@ impl Provider {
         let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         ModelError::Unreachable { provider: self.id.clone(), address: self.address.origin(), cause }
-    }
-
-    pub fn experience(&self, model: &str) -> Arc<Experience> {
-        let mut all = self.experience.lock();
-        if let Some(known) = all.get(model) {
-            return known.clone();
-        }
-        if all.len() >= MAX_REMEMBERED_MODELS {
-            all.clear();
-        }
-        all.entry(model.to_owned()).or_default().clone()
     }
 }
 

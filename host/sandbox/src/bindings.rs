@@ -59,7 +59,7 @@ fn entry(entry: &Entry, message: &Message, meaning: &Meaning) -> types::Entry {
         text,
         tool_calls: calls.collect(),
         tool_call_id: message.tool_call_id.clone(),
-        is_error: message.failed(),
+        is_error: harness::failed(message),
         timestamp: entry.timestamp.clone(),
         tokens: entry.tokens(),
     }

@@ -4,15 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::component::Instance;
-use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
+use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::code::Code;
 use crate::error::CallFault;
 use crate::imports::Context;
 use crate::{Effects, PluginSettings};
-
-/// Tables hold function pointers, outside the guest's memory.
-const MAX_TABLE_ELEMENTS: usize = 1_000_000;
 
 /// An exported function with its arguments.
 pub(crate) trait Function: Send + 'static {
@@ -72,40 +69,5 @@ fn fault(error: wasmtime::Error, settings: &PluginSettings) -> CallFault {
             CallFault::limit(settings.max_output_kb.get(), "KB of output", "maxOutputKb")
         }
         _ => CallFault::Trapped(cause),
-    }
-}
-
-/// Counts all of an instance's memories together.
-pub(crate) struct MemoryLimit {
-    limit_mb: u32,
-    bytes: usize,
-    table_elements: usize,
-}
-
-impl MemoryLimit {
-    pub fn new(settings: &PluginSettings) -> Self {
-        Self { limit_mb: settings.memory_mb.get(), bytes: 0, table_elements: 0 }
-    }
-}
-
-// These fail the call. If they only refused, the guest would abort and the cause would be lost.
-impl ResourceLimiter for MemoryLimit {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.bytes = self.bytes.saturating_add(desired - current);
-        if self.bytes.div_ceil(1 << 20) > self.limit_mb as usize {
-            return Err(CallFault::limit(self.limit_mb, "MB of memory", "memoryMb").into());
-        }
-        Ok(true)
-    }
-
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.table_elements = self.table_elements.saturating_add(desired - current);
-        wasmtime::ensure!(self.table_elements <= MAX_TABLE_ELEMENTS, "its tables passed {MAX_TABLE_ELEMENTS} elements");
-        Ok(true)
-    }
-
-    // Each memory reserves gigabytes of addresses, however small it is.
-    fn memories(&self) -> usize {
-        8
     }
 }

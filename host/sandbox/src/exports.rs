@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tersely_compaction::{Brief, Decision, IdentifierPolicy, SessionInfo, Summary};
 use tersely_transcript::{Entry, Reason};
 use wasmtime::Store;
 use wasmtime::component::Instance;
 
-use crate::Grant;
+use crate::Manifest;
 use crate::bindings::{entries, extension, hook, types};
 use crate::call::Function;
 use crate::code::Code;
@@ -19,37 +18,6 @@ use crate::log::head;
 const MAX_ID_BYTES: usize = 64;
 /// Each message becomes an entry that every later request carries.
 const MAX_MESSAGES: usize = 100;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Export {
-    Provider,
-    Hook,
-    Extension,
-}
-
-impl Export {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Provider => "provider",
-            Self::Hook => "hook",
-            Self::Extension => "extension",
-        }
-    }
-
-    pub fn list(exports: &[Self]) -> String {
-        exports.iter().map(|export| export.name()).collect::<Vec<_>>().join(", ")
-    }
-}
-
-/// What a plugin says of itself.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Manifest {
-    pub id: String,
-    pub label: String,
-    pub version: String,
-    pub needs: Vec<Grant>,
-}
 
 #[derive(Debug, Clone)]
 pub enum Event {

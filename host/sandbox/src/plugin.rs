@@ -14,8 +14,8 @@ use crate::error::CallFault;
 use crate::exports::Describe;
 use crate::imports::Context;
 use crate::{
-    Activity, Bound, Effects, Export, LoadFault, Manifest, PluginError, PluginReport, PluginSettings, PluginsSettings,
-    Scope, Source,
+    Activity, Effects, Export, LoadFault, Manifest, PluginError, PluginReport, PluginSettings, PluginsSettings, Scope,
+    Source,
 };
 
 /// Loads components. It costs nothing until the first one.
@@ -104,10 +104,6 @@ impl Plugin {
 
     pub(crate) fn is_namesake(&self) -> bool {
         self.is_namesake
-    }
-
-    pub fn bind(self: &Arc<Self>, scope: Scope) -> Bound {
-        Bound::new(self.clone(), scope)
     }
 
     pub fn report(&self) -> PluginReport {

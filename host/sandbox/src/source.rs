@@ -1,13 +1,10 @@
 //! Where a component comes from, and whether it has changed.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-
-use crate::LoadFault;
 
 /// The id of the bundled provider that needs no model.
 pub const DIGEST: &str = "digest";
@@ -29,30 +26,6 @@ impl Source {
         match self {
             Self::Bundled(_) => None,
             Self::File(path) => Some(path),
-        }
-    }
-
-    /// The bytes, if they start as a component's do.
-    pub fn read(&self) -> Result<Cow<'static, [u8]>, LoadFault> {
-        let path = match self {
-            Self::File(path) => path,
-            Self::Bundled(id) => {
-                let found = BUNDLED.iter().find(|(name, _)| name == id);
-                return found.map(|&(_, bytes)| bytes.into()).ok_or(LoadFault::Unreadable("there is none".into()));
-            }
-        };
-        let file = fs::metadata(path)?;
-        if !file.is_file() {
-            return Err(LoadFault::Unreadable("it is not a file".into()));
-        }
-        if file.len() > MAX_COMPONENT_MB << 20 {
-            return Err(LoadFault::TooLarge);
-        }
-        let bytes = fs::read(path)?;
-        match bytes.get(..8) {
-            Some([0, b'a', b's', b'm', _, _, 1, 0]) => Ok(bytes.into()),
-            Some([0, b'a', b's', b'm', ..]) => Err(LoadFault::CoreModule),
-            _ => Err(LoadFault::NotWasm),
         }
     }
 

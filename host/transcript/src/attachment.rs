@@ -54,7 +54,7 @@ fn collect<'a>(value: &'a Value, strings: &mut Vec<Cow<'a, str>>) {
     match value {
         Value::String(text) => match text.strip_prefix("data:").and_then(|url| url.split_once(";base64,")) {
             Some((media_type, data)) => strings.extend(decoded(media_type, data)),
-            None if text.trim().is_empty() || is_encoded(text) => {}
+            None if text.trim().is_empty() || tokens::is_encoded(text) => {}
             None => strings.push(text.into()),
         },
         Value::Array(items) => items.iter().for_each(|item| collect(item, strings)),
@@ -68,9 +68,4 @@ fn decoded(media_type: &str, data: &str) -> Option<Cow<'static, str>> {
         media_type.starts_with("text/") || ["json", "xml", "yaml"].iter().any(|end| media_type.ends_with(end));
     let bytes = is_text.then(|| BASE64_STANDARD.decode(data))?.ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned().into())
-}
-
-/// Whether a string is ciphertext or a file in base64.
-pub(crate) fn is_encoded(text: &str) -> bool {
-    text.len() > 256 && text.bytes().take(256).all(|byte| byte.is_ascii_alphanumeric() || b"+/=-_".contains(&byte))
 }

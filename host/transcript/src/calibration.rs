@@ -2,12 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The weight, in tokens, of the belief that the estimate is right.
-const PRIOR: f64 = 500.0;
-/// How much earlier growth still counts after each call.
-const MEMORY: f64 = 0.9;
-/// No tokenizer is this much more or less frugal than the estimate.
-const RATIOS: (f64, f64) = (0.5, 3.0);
+use crate::tuning::{MEMORY, PRIOR, RATIOS, TRUNCATED_RATIO, TRUNCATION_FLOOR};
 
 /// The last request's estimate and reported size, and how the two have grown.
 ///
@@ -25,7 +20,7 @@ pub struct Calibration {
 impl Calibration {
     /// Whether a server that reports this usage has probably dropped part of the request unasked.
     pub fn looks_truncated(estimated: u32, reported: u32) -> bool {
-        reported > 0 && estimated > 1500 && f64::from(reported) < f64::from(estimated) * 0.45
+        reported > 0 && estimated > TRUNCATION_FLOOR && f64::from(reported) < f64::from(estimated) * TRUNCATED_RATIO
     }
 
     /// Learns from one call. Absent or implausibly low usage teaches nothing.

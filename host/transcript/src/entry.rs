@@ -5,13 +5,10 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::view::{BRANCH_LEAD, SHELL_LEAD, SUMMARY_LEAD, framed};
-use crate::{Block, Compaction, Content, Excerpt, Extra, Message, Origin, Role, tokens};
+use crate::framing::{BRANCH_LEAD, SHELL_LEAD, SUMMARY_LEAD, framed};
+use crate::{Block, Compaction, Content, EntryId, Excerpt, Extra, Message, Origin, Role, tokens};
 
 const BACKFILLED: &str = "backfilled";
-
-/// Unique within one transcript; a fork copies ids.
-pub type EntryId = String;
 
 /// The first line of a transcript file, outside the tree.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

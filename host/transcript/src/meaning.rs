@@ -8,17 +8,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Span, ToolCall};
-
-/// Who wrote a message, taken as a whole.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Origin {
-    Person,
-    Harness,
-    Model,
-    Tool,
-}
+use crate::{Origin, Span, ToolCall};
 
 #[derive(Debug, Clone)]
 pub struct Meaning<'a> {

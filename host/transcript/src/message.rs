@@ -7,7 +7,17 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{Extra, Origin};
+use crate::{Extra, ToolCall};
+
+/// Who wrote a message, taken as a whole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Origin {
+    Person,
+    Harness,
+    Model,
+    Tool,
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -115,21 +125,6 @@ impl Message {
         matches!(self.stop_reason, Some(StopReason::Error | StopReason::Aborted | StopReason::Length))
     }
 
-    pub fn failed(&self) -> bool {
-        self.is_error == Some(true)
-    }
-
-    /// Whether a tool result reports a failure: by its flag or, in formats that have none, by its words.
-    pub fn looks_failed(&self) -> bool {
-        let by_words = || {
-            let text = self.text();
-            let (first, last) = (text.trim().lines().take(4), text.trim().lines().next_back());
-            let opening = crate::tokens::head(text.trim_start(), 10).to_lowercase();
-            FAILURE_OPENINGS.iter().any(|words| opening.starts_with(words)) || first.chain(last).any(is_bad_exit)
-        };
-        self.role == Role::ToolResult && self.is_error.unwrap_or_else(by_words)
-    }
-
     pub fn is_instruction(&self) -> bool {
         matches!(self.role, Role::System | Role::Developer)
     }
@@ -148,13 +143,6 @@ impl Message {
     pub fn field(&self, name: &str) -> &str {
         self.extra.get(name).and_then(Value::as_str).unwrap_or_default()
     }
-}
-
-const FAILURE_OPENINGS: [&str; 6] = ["error:", "error ", "fatal:", "traceback (", "<tool_use_error>", "{\"error\""];
-
-fn is_bad_exit(line: &str) -> bool {
-    let code = ["Exit code", "exited with code"].iter().find_map(|words| line.split_once(words));
-    code.and_then(|(_, code)| code.trim_matches([':', ' ', '.']).parse::<i32>().ok()).is_some_and(|code| code != 0)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -257,62 +245,6 @@ impl Block {
 
     pub fn is_blank(&self) -> bool {
         self.as_text().is_some_and(|text| text.trim_start().is_empty())
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ToolCall {
-    pub id: String,
-    pub name: String,
-    #[serde(default, alias = "input")]
-    pub arguments: Value,
-    /// The arguments as the model spelt them, where writing `arguments` out would differ.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments_text: Option<String>,
-    #[serde(flatten)]
-    pub extra: Extra,
-}
-
-impl ToolCall {
-    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
-        Self { id: id.into(), name: name.into(), arguments, ..Self::default() }
-    }
-
-    /// From arguments sent as a string. Text that is not JSON becomes `{"input": text}`.
-    pub fn from_text(id: impl Into<String>, name: impl Into<String>, text: &str) -> Self {
-        let arguments = match serde_json::from_str(text) {
-            Ok(value) => value,
-            Err(_) if text.trim().is_empty() => serde_json::json!({}),
-            Err(_) => serde_json::json!({ "input": text }),
-        };
-        let mut call = Self::new(id, name, arguments);
-        if call.arguments_json() != text {
-            call.arguments_text = Some(text.to_owned());
-        }
-        call
-    }
-
-    pub fn arguments_json(&self) -> Cow<'_, str> {
-        match &self.arguments_text {
-            Some(text) => Cow::Borrowed(text),
-            None => Cow::Owned(self.arguments.to_string()),
-        }
-    }
-
-    /// Every string among the arguments, at any depth.
-    pub fn strings(&self) -> Vec<&str> {
-        fn collect<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
-            match value {
-                Value::String(text) => found.push(text),
-                Value::Array(items) => items.iter().for_each(|item| collect(item, found)),
-                Value::Object(fields) => fields.values().for_each(|item| collect(item, found)),
-                _ => {}
-            }
-        }
-        let mut found = Vec::new();
-        collect(&self.arguments, &mut found);
-        found
     }
 }
 

@@ -7,41 +7,9 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::attachment::is_encoded;
+pub use crate::tuning::PER_MESSAGE;
+use crate::tuning::{PER_CALL, PER_IMAGE, UNIT, WEIGHTS};
 use crate::{Block, Message};
-
-/// Role markers and separators around one message.
-pub const PER_MESSAGE: u32 = 5;
-const PER_CALL: u32 = 6;
-/// Providers scale an image down to about this, whatever its size in bytes.
-const PER_IMAGE: u32 = 1600;
-
-const UNIT: u64 = 100;
-
-/// Hundredths of a token for each byte of UTF-8. A lead byte pays for its whole character.
-const WEIGHTS: [u8; 256] = {
-    let mut weights = [0; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        weights[byte] = match byte as u8 {
-            b'a'..=b'z' | b' ' => 29,
-            b'A'..=b'Z' => 34,
-            b'0'..=b'9' => 50,
-            0..=0x7f => 40,
-            0x80..=0xbf => 0,
-            // Accented Latin, Greek, Cyrillic, Hebrew, Arabic.
-            0xc0..=0xdf => 60,
-            // Indic scripts and Thai.
-            0xe0 => 90,
-            // Chinese, Japanese, Korean, symbols.
-            0xe1..=0xef => 115,
-            // Emoji and rare ideographs.
-            0xf0..=0xff => 250,
-        };
-        byte += 1;
-    }
-    weights
-};
 
 fn weight(byte: u8) -> u64 {
     WEIGHTS[usize::from(byte)].into()
@@ -133,4 +101,9 @@ pub fn fair_cap(sizes: impl IntoIterator<Item = u32>, total: u32) -> u32 {
         left -= size;
     }
     u32::MAX
+}
+
+/// Whether a string is ciphertext or a file in base64.
+pub(crate) fn is_encoded(text: &str) -> bool {
+    text.len() > 256 && text.bytes().take(256).all(|byte| byte.is_ascii_alphanumeric() || b"+/=-_".contains(&byte))
 }

@@ -7,15 +7,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::framing::{BRANCH_LEAD, SHELL_LEAD, SUMMARY_LEAD, fence, framed};
 use crate::{Block, Entry, EntryId, Live, Marker, Message, Origin, Pairs, Role, Trim, tokens};
 
-/// What stands before a summary.
-pub const SUMMARY_LEAD: &str = include_str!("../prompts/summary-lead.md");
-pub(crate) const BRANCH_LEAD: &str = include_str!("../prompts/branch-lead.md");
 const NO_RESULT: &str = "No result was recorded for this call.";
 const NO_OPENING: &str = "[The conversation starts here]";
 const STRAY_LEAD: &str = "[Output of an earlier tool call]";
-pub(crate) const SHELL_LEAD: &str = "[The user ran a shell command]";
 
 /// How the texts start that Tersely itself sends in the user's role, but for its summary.
 pub const OWN_OPENINGS: [&str; 4] = [BRANCH_LEAD.trim_ascii(), NO_OPENING, STRAY_LEAD, SHELL_LEAD];
@@ -237,23 +234,4 @@ fn stray_result(mut part: Part) -> Part {
         *message = Message { written_by: Some(Origin::Tool), ..Message::user(text) };
     });
     part
-}
-
-pub(crate) fn framed(lead: &str, summary: &str) -> Message {
-    Message::harness(format!("{lead}\n{}", fence("summary", summary)))
-}
-
-/// Puts `text` between tags that it cannot close, in any letter case.
-pub fn fence(tag: &str, text: &str) -> String {
-    let mut fenced = format!("<{tag}>\n");
-    for (at, piece) in text.split('<').enumerate() {
-        let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let closes =
-            piece.trim_start().starts_with('/') && name.get(..tag.len()).is_some_and(|n| n.eq_ignore_ascii_case(tag));
-        if at > 0 {
-            fenced.push(if closes { '[' } else { '<' });
-        }
-        fenced.push_str(piece);
-    }
-    fenced + "\n</" + tag + ">"
 }

@@ -14,7 +14,8 @@ use std::collections::BTreeMap;
 
 pub use serde_json::json;
 
-use crate::{Entry, IdentifierPolicy, Level, Origin, Plan, Reason, Result, Role, Session, ToolCall, http, model};
+use crate::bindings::base::tersely::plugin::{host::Level, http, model};
+use crate::{Entry, IdentifierPolicy, Origin, Plan, Reason, Result, Role, Session, ToolCall};
 
 /// What the imports answer with, and what the plugin has written.
 #[derive(Default)]
@@ -50,7 +51,7 @@ pub fn user(text: &str) -> Entry {
         tool_call_id: None,
         is_error: false,
         timestamp: String::new(),
-        tokens: crate::count_tokens(text),
+        tokens: stand_ins::host::count_tokens(text),
     }
 }
 
@@ -99,7 +100,7 @@ pub(crate) mod stand_ins {
     pub mod host {
         use super::with;
 
-        pub fn log(level: crate::Level, message: &str) {
+        pub fn log(level: crate::testing::Level, message: &str) {
             with(|host| host.logs.push((level, message.into())));
         }
 
@@ -124,7 +125,7 @@ pub(crate) mod stand_ins {
     pub mod model {
         use super::host::count_tokens;
         use super::{Error, with};
-        use crate::model::{Completion, Prompt};
+        use crate::bindings::base::tersely::plugin::model::{Completion, Prompt};
 
         fn denied() -> Error {
             Error::Denied("the test's host has no `model`".into())
@@ -148,7 +149,7 @@ pub(crate) mod stand_ins {
     pub mod history {
         use super::{Error, with};
         use crate::Entry;
-        use crate::history::Hit;
+        use crate::bindings::base::tersely::plugin::history::Hit;
 
         fn matching(wanted: impl Fn(&Entry) -> bool) -> impl Iterator<Item = Entry> {
             with(|host| host.history.clone()).into_iter().filter(move |entry| wanted(entry))
@@ -179,7 +180,7 @@ pub(crate) mod stand_ins {
 
     pub mod http {
         use super::{Error, with};
-        use crate::http::{Request, Response};
+        use crate::bindings::base::tersely::plugin::http::{Request, Response};
 
         pub fn fetch(request: &Request) -> Result<Response, Error> {
             let server = with(|host| host.http).ok_or(Error::Denied("the test's host has no `http`".into()))?;

@@ -4,9 +4,7 @@ use tersely_transcript::{EntryId, Message, Rank, Role, SHORT_TOKENS, Span, token
 
 use super::claims::Claim;
 use super::covered::{Covered, Fate};
-
-/// How much of an instruction that got no room the record quotes.
-const CITED_TOKENS: u32 = 40;
+use crate::tuning::CITED_TOKENS;
 
 /// The percentages of the room that passages of a rank may take: with those of earlier ranks, and alone. The
 /// rest are summarised after all, or a harness that sends a new note each turn would fill the window for good.

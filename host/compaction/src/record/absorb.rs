@@ -11,19 +11,10 @@ use super::quotes::{self, Quote};
 use super::{Access, Failed, Record};
 use crate::secrets;
 use crate::text::{date_of, plain};
-
-/// A longer user message is probably pasted. Its ends are kept first, and the rest as room allows.
-const TYPED_CHARS: usize = 2400;
-const PASTE_TOKENS: u32 = 130;
-const WHOLE_PASTES: usize = 2;
-/// A longer reply is more than an acknowledgement.
-const ACKNOWLEDGEMENT_TOKENS: u32 = 80;
-const REPLY_TOKENS: u32 = 150;
-const MAX_REPLIES: usize = 12;
-const MAX_FAILURES: usize = 6;
-const MAX_LABELS: usize = 20;
-const MIN_MEMORY: u32 = 2000;
-const MAX_FILES: usize = 300;
+use crate::tuning::{
+    ACKNOWLEDGEMENT_TOKENS, MAX_FAILURES, MAX_FILES, MAX_LABELS, MAX_REPLIES, MIN_MEMORY, PASTE_TOKENS, REPLY_TOKENS,
+    TYPED_CHARS, WHOLE_PASTES,
+};
 
 impl Record {
     /// Adds newly covered entries, then forgets what a record of `limit` tokens is least likely to show.
@@ -147,7 +138,7 @@ impl Record {
         let described = calls::describe(call, &acts);
         // A call that has since been repeated is no longer a dead end, or is the same one.
         self.failures.retain(|failure| failure.call != described);
-        if message.looks_failed() {
+        if harness::failed(message) {
             self.failures.push(Failed { id: id.clone(), call: described, error: calls::error_line(&output) });
             return;
         }
@@ -172,7 +163,6 @@ impl Record {
     }
 
     fn forget(&mut self, limit: u32) {
-        // One compaction for a tiny budget must not cost later ones what they have room for.
         let limit = limit.max(MIN_MEMORY);
         let keep = quotes::choose(&self.said, limit, Quote::tokens);
         let mut kept = keep.iter();

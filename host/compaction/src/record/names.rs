@@ -11,15 +11,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tersely_transcript::tokens;
 
-const LENGTHS: std::ops::RangeInclusive<usize> = 6..=200;
-/// A text with this many names gives each about 0.7 of the usual weight.
-const CROWD: f32 = 300.0;
-/// Below this weight a name is not worth its tokens, even where there is room. One plain mention is 100.
-const NOISE: u32 = 30;
-/// Only a text with this few names singles one out as lasting.
-const FEW: usize = 8;
-const FIRST_LASTING: usize = 6;
-const MAX_LASTING: usize = 20;
+use crate::tuning::{CROWD, FEW, FIRST_LASTING, LENGTHS, MAX_LASTING, NOISE};
 
 static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     let url = r"https?://[\w./:@%?=&#~+-]*[\w/]";

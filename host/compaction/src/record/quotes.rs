@@ -9,14 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use tersely_transcript::{EntryId, tokens};
 
-/// From this novelty on, a message is not one of a series.
-const NOVEL: f32 = 0.55;
-/// Two messages are on one subject if the shorter has this much of its weight in rare terms that they share.
-const SHARED: f32 = 0.2;
-/// Words that start alike are taken for forms of one word.
-const STEM_CHARS: usize = 4;
-/// A term in more messages than this ties none of them together, which also keeps the work linear.
-const MAX_RARE: usize = 24;
+use crate::tuning::{MAX_RARE, NOVEL, SHARED, STEM_CHARS};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]

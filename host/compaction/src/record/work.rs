@@ -10,18 +10,9 @@ use tersely_transcript::{Act, EntryId, Status, Todo, tokens};
 use super::calls::one_line;
 use super::quotes::Quote;
 use crate::secrets;
-
-const MAX_TODOS: usize = 200;
-const TODO_TOKENS: u32 = 120;
-const MAX_TASKS: usize = 16;
-const QUESTION_TOKENS: u32 = 600;
-/// Before a question, the choices that it is about; after it, those that it lists.
-const QUESTION_CONTEXT: (u32, u32) = (200, 150);
-const MAX_PRINTED: usize = 8;
-/// Output with more ids than this lists things, and has not just made one.
-const FEW_IDS: usize = 4;
-/// The bytes around an id that say what it is of.
-const ID_CONTEXT: usize = 60;
+use crate::tuning::{
+    FEW_IDS, ID_CONTEXT, MAX_PRINTED, MAX_TASKS, MAX_TODOS, QUESTION_CONTEXT, QUESTION_TOKENS, TODO_TOKENS,
+};
 
 /// A question mark of any script that ends a sentence, and is not part of code or an address.
 static QUESTION_MARK: LazyLock<Regex> =

@@ -54,7 +54,7 @@ fn written_out(entries: &[Arc<Entry>]) -> Vec<(&Message, String)> {
 fn labelled(message: &Message, meaning: &Meaning) -> String {
     let own_label = match meaning.origin {
         Origin::Model => "Assistant",
-        Origin::Tool if message.looks_failed() => "Tool failure",
+        Origin::Tool if harness::failed(message) => "Tool failure",
         Origin::Tool => "Tool result",
         Origin::Person | Origin::Harness => "Harness",
     };

@@ -11,6 +11,9 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tersely_transcript::{fence, tokens};
 
+use crate::tuning::{
+    MAX_RETRIES, MAX_SHRINKS, MIN_CHUNK, OUTPUT_CEILING, OUTPUT_GROWTH, PARALLEL_CALLS, THINKING_ROOM,
+};
 use crate::{
     Brief, CompactionSettings, Failure, IdentifierPolicy, Mode, Model, ModelFailure, Prompt, Provider, Summary,
 };
@@ -26,17 +29,6 @@ const RETRY: &str = include_str!("../../prompts/retry.md");
 const IDENTIFIERS: &str = include_str!("../../prompts/identifiers.md");
 const SAFEGUARD_HEADINGS: &str = include_str!("../../prompts/headings-safeguard.md");
 const DEFAULT_HEADINGS: &str = include_str!("../../prompts/headings-default.md");
-
-const PARALLEL_CALLS: usize = 4;
-const MAX_RETRIES: u32 = 3;
-/// How often a window that proves too large is lowered.
-const MAX_SHRINKS: usize = 4;
-/// Thinking counts against the output limit, so the limit is well above the text's budget.
-const THINKING_ROOM: u32 = 4000;
-/// An output limit that thinking used up is multiplied by this, up to the ceiling.
-const OUTPUT_GROWTH: u32 = 4;
-const OUTPUT_CEILING: u32 = 64_000;
-const MIN_CHUNK: u32 = 300;
 
 pub(crate) struct Stages<'a> {
     model: &'a dyn Model,

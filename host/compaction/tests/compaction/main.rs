@@ -3,6 +3,7 @@
 mod chain;
 mod properties;
 mod record;
+mod settings;
 mod stages;
 mod standing;
 mod support;

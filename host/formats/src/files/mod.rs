@@ -6,6 +6,7 @@
 mod claude_code;
 mod codex;
 mod export;
+mod format;
 mod lists;
 mod opencode;
 mod originals;
@@ -15,51 +16,20 @@ mod report;
 mod thread;
 mod write;
 
-use std::fmt;
+use std::sync::Arc;
 
-use serde::Serialize;
-use tersely_transcript::Transcript;
+use tersely_transcript::{Body, Entry, Transcript};
 
 pub use export::PiWriter;
+pub use format::Format;
 pub use originals::originals;
 pub use pi::PiReader;
-pub use records::mend_json;
-pub use report::{ReadError, Warning};
+pub use report::{MAX_FILE_BYTES, ReadError, Warning};
 
-use records::{Record, Shape};
+use crate::wire::ExactArguments;
+pub use crate::wire::mend_json;
+use records::detect;
 use report::Warnings;
-
-/// The largest file that [`read`] takes. [`PiReader`] limits only the length of a line.
-pub const MAX_FILE_BYTES: usize = 1 << 30;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    /// Also OpenClaw's.
-    Pi,
-    ClaudeCode,
-    Codex,
-    Opencode,
-    #[serde(rename = "openai")]
-    OpenAi,
-    #[serde(rename = "openai-responses")]
-    OpenAiResponses,
-    Anthropic,
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Pi => "pi or OpenClaw",
-            Self::ClaudeCode => "Claude Code",
-            Self::Codex => "Codex",
-            Self::Opencode => "opencode",
-            Self::OpenAi => "OpenAI messages",
-            Self::OpenAiResponses => "OpenAI Responses items",
-            Self::Anthropic => "Anthropic messages",
-        })
-    }
-}
 
 #[derive(Debug)]
 pub struct Reading {
@@ -85,6 +55,8 @@ pub fn read(bytes: &[u8]) -> Result<Reading, ReadError> {
             ref several => return Err(ReadError::SeveralConversations(several.len())),
         },
     };
+    let exact = ExactArguments::among(records.iter().map(|record| record.json));
+    let transcript = if exact.is_empty() { transcript } else { with_exact_arguments(&transcript, &exact) };
     Ok(Reading { format, transcript, warnings: warnings.into_list() })
 }
 
@@ -93,17 +65,14 @@ pub fn check_size(bytes: u64) -> Result<(), ReadError> {
     if bytes > MAX_FILE_BYTES as u64 { Err(ReadError::TooLarge) } else { Ok(()) }
 }
 
-/// The format that this record proves, if any. Which API a list is for shows only in all of it.
-fn detect(record: &Record) -> Option<Format> {
-    let shape = Shape::of(record);
-    if shape.has("role") {
-        return Some(Format::OpenAi);
+fn with_exact_arguments(rounded: &Transcript, exact: &ExactArguments) -> Transcript {
+    let mut transcript = Transcript::new(rounded.header.clone());
+    for entry in rounded.entries() {
+        let mut entry = Entry::clone(entry);
+        if let Body::Message { message, .. } = &mut entry.body {
+            exact.restore(Arc::make_mut(message));
+        }
+        transcript.push(entry);
     }
-    match shape.kind()?.as_str() {
-        "session_meta" | "response_item" | "turn_context" | "event_msg" if shape.has("payload") => Some(Format::Codex),
-        "user" | "assistant" if shape.has("message") => Some(Format::ClaudeCode),
-        "session" if !shape.has("messages") => Some(Format::Pi),
-        "message" if shape.has("message") => Some(Format::Pi),
-        _ => None,
-    }
+    transcript
 }

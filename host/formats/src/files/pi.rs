@@ -3,14 +3,15 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, Read};
+use std::sync::Arc;
 
-use tersely_transcript::{Body, Entry, EntryId, Header, Linker, Transcript};
+use tersely_transcript::{Body, Entry, EntryId, Header, Linker, Role, Transcript};
 
-use super::records::{self, Record, Shape};
-use super::{Format, ReadError, Warning, Warnings, detect, mend_json};
+use super::format::PI_VERSION;
+use super::records::{self, Record, Shape, detect};
+use super::{Format, ReadError, Warning, Warnings};
+use crate::wire::{ExactArguments, mend_json, unread_field};
 
-/// The first version whose entries need no upgrade.
-pub(super) const VERSION: u32 = 3;
 const NEWEST_VERSION: u32 = 4;
 const MAX_LINE_BYTES: u64 = 256 << 20;
 /// Types whose loss from the context a person would notice.
@@ -132,6 +133,16 @@ impl Decoder {
                 }
             }
         }
+        if let Body::Message { message, .. } = &mut entry.body {
+            ExactArguments::among([record.json]).restore(Arc::make_mut(message));
+            if matches!(message.role, Role::User | Role::Assistant | Role::ToolResult)
+                && message.content.is_empty()
+                && message.api.is_none()
+                && let Some(key) = unread_field(&message.extra).filter(|&key| key != "details")
+            {
+                warnings.add(record.line, format_args!("the text under `{key:.24}` is kept, but no model sees it"));
+            }
+        }
         if self.entries == 0 && !self.has_header {
             warnings.add(record.line, "no session header comes before the first entry");
         }
@@ -152,7 +163,7 @@ impl Decoder {
             return warnings.left_out(record.line, "a second session header");
         }
         self.header = record.parse(warnings).unwrap_or_default();
-        let version = self.header.version.unwrap_or_default().max(VERSION);
+        let version = self.header.version.unwrap_or_default().max(PI_VERSION);
         if version > NEWEST_VERSION {
             warnings.add(record.line, format_args!("version {version} is read as version {NEWEST_VERSION}"));
         }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{ReadError, Warnings};
+use super::{Format, ReadError, Warnings};
 
 /// One JSON value, checked for syntax only.
 #[derive(Debug, Clone, Copy)]
@@ -48,27 +48,19 @@ impl<'a> Shape<'a> {
     }
 }
 
-/// `bytes` with each lone surrogate escape replaced by that of U+FFFD. JavaScript writes one
-/// where it has cut a string inside an emoji, and a strict parser then refuses the whole document.
-pub fn mend_json(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let unit = |at: usize| {
-        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let mut mended = Cow::Borrowed(bytes);
-    let mut next = 0;
-    for at in memchr::memchr_iter(b'\\', bytes) {
-        if at < next {
-            continue;
-        }
-        next = at + 2;
-        match unit(at) {
-            Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => next = at + 12,
-            Some(0xd800..=0xdfff) => mended.to_mut()[at + 2..at + 6].copy_from_slice(b"fffd"),
-            _ => {}
-        }
+/// The format that this record proves, if any. Which API a list is for shows only in all of it.
+pub(super) fn detect(record: &Record) -> Option<Format> {
+    let shape = Shape::of(record);
+    if shape.has("role") {
+        return Some(Format::OpenAi);
     }
-    mended
+    match shape.kind()?.as_str() {
+        "session_meta" | "response_item" | "turn_context" | "event_msg" if shape.has("payload") => Some(Format::Codex),
+        "user" | "assistant" if shape.has("message") => Some(Format::ClaudeCode),
+        "session" if !shape.has("messages") => Some(Format::Pi),
+        "message" if shape.has("message") => Some(Format::Pi),
+        _ => None,
+    }
 }
 
 pub(super) fn decode<'a>(bytes: &'a [u8], line: Option<usize>, warnings: &mut Warnings) -> Cow<'a, str> {
@@ -95,7 +87,7 @@ pub(super) fn of_file<'a>(text: &'a str, warnings: &mut Warnings) -> Result<Vec<
         // The lines of a broken document are no records, but those after a torn first line are.
         let is_document = is_array || first_line.ends_with(['{', '[']);
         let records: Vec<_> = if is_document { Vec::new() } else { by_line() };
-        let is_transcript = records.iter().any(|record| super::detect(record).is_some());
+        let is_transcript = records.iter().any(|record| detect(record).is_some());
         is_transcript.then_some(records).ok_or(ReadError::NotJson(error))
     })
 }

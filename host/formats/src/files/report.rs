@@ -4,8 +4,8 @@ use std::{fmt, io};
 
 use serde::Serialize;
 
-use super::MAX_FILE_BYTES;
-
+/// The largest file that [`read`](super::read) takes. [`PiReader`](super::PiReader) limits only the length of a line.
+pub const MAX_FILE_BYTES: usize = 1 << 30;
 const MAX_WARNINGS: usize = 20;
 const MAX_WARNING_BYTES: usize = 300;
 

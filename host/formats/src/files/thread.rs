@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tersely_transcript::{Body, Compaction, Entry, Header, Linker, Message, Pairs, Transcript};
 
-use super::pi::VERSION;
+use super::format::PI_VERSION;
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -48,7 +48,7 @@ impl Thread {
             self.add("", Body::leaf(self.leaf.map(id)));
         }
         self.name_results();
-        let mut transcript = Transcript::new(Header { version: Some(VERSION), ..self.header });
+        let mut transcript = Transcript::new(Header { version: Some(PI_VERSION), ..self.header });
         for entry in self.entries {
             transcript.push(entry);
         }

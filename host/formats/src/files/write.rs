@@ -8,13 +8,13 @@ use serde::Serialize;
 use serde_json::json;
 use tersely_transcript::{Body, Entry, Header, Message, Role, StopReason};
 
-use super::pi::VERSION;
+use super::format::PI_VERSION;
 
 pub(super) fn write_header(header: &Header, out: &mut impl Write) -> io::Result<()> {
     let fresh = Header::new(Entry::random_id());
     let or_fresh = |own: &str, fresh: String| if own.is_empty() { fresh } else { own.to_owned() };
     let header = Header {
-        version: header.version.max(Some(VERSION)),
+        version: header.version.max(Some(PI_VERSION)),
         id: or_fresh(&header.id, fresh.id),
         timestamp: or_fresh(&header.timestamp, fresh.timestamp),
         ..header.clone()

@@ -85,3 +85,8 @@ pub fn calls(reply: &Message) -> Vec<Cow<'_, ToolCall>> {
 pub fn acts(call: &ToolCall, result: &str) -> Vec<Act> {
     Reader::new(&HARNESSES).acts(call, result)
 }
+
+/// Whether a tool result reports a failure: by its flag or, where it has none, by its words.
+pub fn failed(message: &Message) -> bool {
+    Reader::new(&HARNESSES).failed(message)
+}

@@ -34,6 +34,14 @@ impl<'a> Reader<'a> {
         Self { harnesses, found: Findings::default(), last: None, tries_left: 0 }
     }
 
+    pub fn failed(&self, message: &Message) -> bool {
+        let by_words = || {
+            let text = message.text();
+            self.harnesses.iter().any(|harness| harness.reports_failure(&text))
+        };
+        message.role == Role::ToolResult && message.is_error.unwrap_or_else(by_words)
+    }
+
     pub fn read(&mut self, message: &'a Message, call: Option<&'a ToolCall>) -> Meaning<'a> {
         let origin = evident_origin(message);
         let last = self.last.replace(message);
@@ -160,7 +168,7 @@ impl<'a> Reader<'a> {
             self.found.add(Kind::Output, output);
         }
         if let Some(kind) = self.found.call.and_then(|call| self.instruction_file_in(call))
-            && !message.looks_failed()
+            && !self.failed(message)
         {
             let outputs = self.found.passages[first..].iter_mut().filter(|passage| passage.kind == Kind::Output);
             outputs.for_each(|passage| passage.kind = kind.clone());

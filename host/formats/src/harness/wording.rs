@@ -22,6 +22,11 @@ pub(super) trait Harness: Sync {
         None
     }
 
+    /// Whether the words of a tool result say that the call failed.
+    fn reports_failure(&self, _text: &str) -> bool {
+        false
+    }
+
     fn acts(&self, _call: &ToolCall, _result: &str) -> Vec<Act> {
         Vec::new()
     }

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use tersely_transcript::{Message, Role, tokens};
 
 use super::fields::{count, role_named};
-use super::{Api, Tool, WireError, parse_json, responses};
+use super::{Api, ExactArguments, ThinkingLevel, Tool, WireError, parse_json, responses};
 
 #[derive(Debug)]
 pub struct Inbound<'a> {
@@ -152,7 +152,31 @@ impl<'a> Inbound<'a> {
             };
             parse_json(self.items[at].get()).map_err(flaw)
         };
-        self.api.decode_items(range.start, range.map(parse).collect::<Result<Vec<_>, _>>()?)
+        let exact = ExactArguments::among(self.items[range.clone()].iter().map(|item| item.get()));
+        let mut messages = self.api.decode_items(range.start, range.map(parse).collect::<Result<Vec<_>, _>>()?)?;
+        messages.iter_mut().for_each(|message| exact.restore(message));
+        Ok(messages)
+    }
+
+    /// The level that the client asks for.
+    pub fn thinking_level(&self) -> Option<ThinkingLevel> {
+        if self.api != Api::AnthropicMessages {
+            return self
+                .field("reasoning_effort")
+                .as_str()
+                .or(self.field("reasoning")["effort"].as_str())?
+                .parse()
+                .ok();
+        }
+        let thinking = self.field("thinking");
+        match thinking["type"].as_str()? {
+            "disabled" => Some(ThinkingLevel::Disabled),
+            "enabled" => {
+                let budget = count(&thinking["budget_tokens"]);
+                ThinkingLevel::EFFORTS.into_iter().rfind(|level| level.budget() <= budget)
+            }
+            _ => self.field("output_config")["effort"].as_str().unwrap_or("high").parse().ok(),
+        }
     }
 
     pub(super) fn field(&self, key: &str) -> Value {

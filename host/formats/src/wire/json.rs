@@ -6,15 +6,37 @@ use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tersely_transcript::Extra;
+use tersely_transcript::{Extra, ToolCall};
 
 use super::fields::NOTE;
-use crate::files::mend_json;
 
 /// Parses JSON as JavaScript writes it: half of a surrogate pair, left where a string was cut,
 /// becomes U+FFFD instead of an error.
 pub fn parse_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_str(text).or_else(|_| serde_json::from_slice(&mend_json(text.as_bytes())))
+}
+
+/// `bytes` with each lone surrogate escape replaced by that of U+FFFD. JavaScript writes one
+/// where it has cut a string inside an emoji, and a strict parser then refuses the whole document.
+pub fn mend_json(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let unit = |at: usize| {
+        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let mut mended = Cow::Borrowed(bytes);
+    let mut next = 0;
+    for at in memchr::memchr_iter(b'\\', bytes) {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match unit(at) {
+            Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => next = at + 12,
+            Some(0xd800..=0xdfff) => mended.to_mut()[at + 2..at + 6].copy_from_slice(b"fffd"),
+            _ => {}
+        }
+    }
+    mended
 }
 
 #[derive(Debug)]
@@ -35,6 +57,10 @@ impl<'a> Json<'a> {
     /// An object with these fields, less Tersely's own.
     pub fn of_fields(fields: &'a Extra) -> Self {
         object! {}.overlay(Some(fields))
+    }
+
+    pub fn arguments(call: &'a ToolCall) -> Self {
+        call.exact_arguments().map_or_else(|| (&call.arguments).into(), Self::Raw)
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {

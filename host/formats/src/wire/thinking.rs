@@ -7,8 +7,6 @@ use regex::Regex;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Serialize};
 
-use super::{Api, Inbound, count};
-
 /// From the least thinking to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -77,29 +75,6 @@ impl FromStr for ThinkingLevel {
 
     fn from_str(level: &str) -> Result<Self, Self::Err> {
         Self::deserialize(level.trim().to_ascii_lowercase().into_deserializer())
-    }
-}
-
-impl Inbound<'_> {
-    /// The level that the client asks for.
-    pub fn thinking_level(&self) -> Option<ThinkingLevel> {
-        if self.api != Api::AnthropicMessages {
-            return self
-                .field("reasoning_effort")
-                .as_str()
-                .or(self.field("reasoning")["effort"].as_str())?
-                .parse()
-                .ok();
-        }
-        let thinking = self.field("thinking");
-        match thinking["type"].as_str()? {
-            "disabled" => Some(ThinkingLevel::Disabled),
-            "enabled" => {
-                let budget = count(&thinking["budget_tokens"]);
-                ThinkingLevel::EFFORTS.into_iter().rfind(|level| level.budget() <= budget)
-            }
-            _ => self.field("output_config")["effort"].as_str().unwrap_or("high").parse().ok(),
-        }
     }
 }
 

@@ -1,6 +1,5 @@
-//! Real transcripts, which are kept beside the checkout. Each test is skipped without them.
+//! Real transcripts, which are kept beside the checkout.
 
-use std::io::Write;
 use std::path::Path;
 
 use tersely_formats::files::{self, Format, Reading};
@@ -9,14 +8,9 @@ use tersely_transcript::{Calibration, Message, Pairs, Transcript, View};
 
 use crate::{messages, read, warned_lines};
 
-fn open(name: &str) -> Option<Reading> {
+fn open(name: &str) -> Reading {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    if !corpus.is_dir() {
-        // Unlike `eprintln!`, this shows for a test that passes.
-        std::io::stderr().write_all(b"skipped: no ../shared/corpus\n").unwrap();
-        return None;
-    }
-    Some(read(std::fs::read(corpus.join(name)).unwrap()))
+    read(std::fs::read(corpus.join(name)).unwrap())
 }
 
 /// Each file's format, calls, calls never answered, compactions, and messages that a person typed.
@@ -45,9 +39,10 @@ const FILES: [(&str, Format, [usize; 4]); 19] = [
 ];
 
 #[test]
+#[ignore = "needs ../shared; tests/run includes it where that exists"]
 fn every_call_result_compaction_and_prompt_is_found() {
     for (name, format, expected) in FILES {
-        let Some(reading) = open(name) else { return };
+        let reading = open(name);
         let entries = files::originals(&reading.transcript);
         let on_branch: Vec<&Message> = entries.iter().filter_map(|entry| Some(&**entry.message()?)).collect();
         assert_eq!((reading.format, on_branch.len()), (format, messages(&reading).len()), "{name}");
@@ -85,10 +80,11 @@ fn predictions(source: &Transcript) -> Vec<(u32, u32)> {
 }
 
 #[test]
+#[ignore = "needs ../shared; tests/run includes it where that exists"]
 fn f06_calibrated_counts_are_within_5_percent_of_the_providers() {
     let (mut close, mut all) = (0, 0);
     for (name, ..) in FILES.iter().filter(|(_, format, _)| *format == Format::Pi) {
-        let Some(reading) = open(name) else { return };
+        let reading = open(name);
         let calls = predictions(&reading.transcript);
         let within = calls.iter().filter(|&&(count, reported)| count.abs_diff(reported) * 20 <= reported).count();
         println!("{name}: {within} of {}", calls.len());

@@ -63,7 +63,7 @@ fn outline<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<String> {
                 format!(
                     "{}{}",
                     message.tool_name.as_deref().unwrap_or("?"),
-                    if message.failed() { " failed" } else { "" }
+                    if message.is_error == Some(true) { " failed" } else { "" }
                 )
             }
             (Role::CompactionSummary, _) => return Some(format!("summary: {}", message.field("summary"))),

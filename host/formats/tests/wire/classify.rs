@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -10,13 +8,10 @@ use tersely_formats::wire::classify;
 use crate::*;
 
 #[test]
+#[ignore = "needs ../shared; tests/run includes it where that exists"]
 fn f15_every_collected_error_gets_its_class_and_counts() {
-    let Ok(rows) =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/overflow-errors.jsonl"))
-    else {
-        // The test harness would swallow `eprintln!`.
-        return writeln!(std::io::stderr(), "skipped: the collected errors are not beside this checkout").unwrap();
-    };
+    let rows =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/overflow-errors.jsonl")).unwrap();
     for row in rows.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
         let (status, message) = (row["status"].as_u64().map(|status| status as u16), row["message"].as_str().unwrap());
         for body in [message.to_owned(), json!({ "error": { "message": message } }).to_string()] {

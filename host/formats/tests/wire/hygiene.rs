@@ -39,10 +39,7 @@ fn f14_roles_alternate_after_one_system_message() {
     ] {
         assert_eq!(roles(&body(api, &request(&conversation(shape, "id")))).join(" "), expected, "{api:?} {shape}");
     }
-    assert_eq!(
-        roles(&CHAT.encode_context(&conversation("ssuus", "id")).into()).join(" "),
-        "system system user user system"
-    );
+    assert_eq!(roles(&context(CHAT, &conversation("ssuus", "id"))).join(" "), "system system user user system");
 }
 
 #[test]

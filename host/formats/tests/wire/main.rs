@@ -1,6 +1,7 @@
 //! The three model APIs on the wire.
 
 mod classify;
+mod fidelity;
 mod histories;
 mod hygiene;
 mod inbound;
@@ -37,6 +38,10 @@ fn request(messages: &[Arc<Message>]) -> Request {
 
 fn body(api: Api, request: &Request) -> Value {
     serde_json::from_slice(&api.encode_request(request)).unwrap()
+}
+
+fn context(api: Api, messages: &[Arc<Message>]) -> Value {
+    serde_json::json!(api.encode_context(messages))
 }
 
 fn list(body: &Value) -> &Vec<Value> {

@@ -19,7 +19,7 @@ proptest! {
             let history = histories::built(api, &picks);
             let stored = serde_json::to_string(&decode(api, &history)).unwrap();
             let messages: Vec<Message> = serde_json::from_str(&stored).unwrap();
-            prop_assert_eq!(Value::from(api.encode_context(&shared(messages))), history);
+            prop_assert_eq!(context(api, &shared(messages)), history);
         }
     }
 
@@ -33,7 +33,7 @@ proptest! {
             };
             let mut bodies = vec![body(from, &request(&by("other", "m"))), body(from, &request(&by("p", "other")))];
             for to in Api::ALL.into_iter().filter(|&to| to != from) {
-                bodies.extend([body(to, &request(&by("p", "m"))), to.encode_context(&by("p", "m")).into()]);
+                bodies.extend([body(to, &request(&by("p", "m"))), context(to, &by("p", "m"))]);
             }
             for body in bodies.iter().map(Value::to_string) {
                 prop_assert!(!body.contains("private") && !body.contains("$tersely"), "{body}");
@@ -71,7 +71,7 @@ fn a_providers_own_compaction_is_an_instruction_here_and_never_one_elsewhere() {
         let messages = decode(api, &histories::whole(api));
         let holder = messages.iter().find(|m| m.content.iter().any(|block| block.opaque_type() == Some("compaction")));
         assert_eq!(holder.unwrap().role, Role::Developer);
-        assert_eq!(roles(&CHAT.encode_context(&[holder.unwrap().clone()]).into()), ["user"]);
+        assert_eq!(roles(&context(CHAT, &[holder.unwrap().clone()])), ["user"]);
     }
 }
 
@@ -87,7 +87,7 @@ fn messages_as_real_files_spell_them_are_read() {
             { "role": "function", "name": "g", "content": null },
         ]),
     );
-    let context = Value::from(CHAT.encode_context(&messages));
+    let context = context(CHAT, &messages);
     let sent = list(&context);
     assert_eq!(roles(&context), ["user", "assistant", "tool", "assistant", "tool"]);
     assert_eq!(sent[0]["content"], json!([{ "type": "text", "text": "hi" }]));

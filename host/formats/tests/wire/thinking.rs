@@ -111,7 +111,7 @@ fn streamed_reasoning_details_are_joined_by_block() {
         assembler.feed(&json!({ "choices": [{ "delta": { "reasoning_details": [piece] } }] }).to_string()).unwrap();
     }
     assembler.feed(r#"{"choices":[{"delta":{"content":"ok"},"finish_reason":"stop"}]}"#).unwrap();
-    let sent = CHAT.encode_context(&shared(vec![assembler.finish().unwrap()]));
+    let sent = context(CHAT, &shared(vec![assembler.finish().unwrap()]));
     let expected = json!([signed("ab", "s1"), signed("c", "s2"), encrypted("x"), encrypted("y")]);
     assert_eq!(sent["messages"][0]["reasoning_details"], expected);
 }

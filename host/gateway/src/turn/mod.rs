@@ -83,7 +83,8 @@ pub struct TurnResult {
 pub struct TurnCall {
     pub id: String,
     pub name: String,
-    pub arguments: Value,
+    #[schema(value_type = Value)]
+    pub arguments: Box<serde_json::value::RawValue>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -275,7 +276,7 @@ impl Gateway {
         let is_verbose = locked.row.verbose_level.as_deref().map(|level| level != "off");
         let wants_notice = is_verbose.unwrap_or(config.agent(branch.session.key.agent()).compaction.notify_user);
         let is_news = std::mem::take(&mut locked.unannounced_compaction) && wants_notice;
-        let call = |call: ToolCall| TurnCall { id: call.id, name: call.name, arguments: call.arguments };
+        let call = |call: ToolCall| TurnCall { arguments: call.raw_arguments(), id: call.id, name: call.name };
         Ok(TurnResult {
             reply: answer.reply,
             tool_calls: answer.calls.into_iter().map(call).collect(),

@@ -16,13 +16,12 @@ use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-pub(crate) use workspace::replace_file;
 
 use crate::bindings::types::Error;
 use crate::bindings::{host, types};
-use crate::call::MemoryLimit;
 use crate::error::CallFault;
 use crate::log::Log;
+use crate::memory::MemoryLimit;
 use crate::{Effects, Grant, LogLevel, PluginSettings, Scope};
 
 /// State, details and messages become entries, which every later read of the session carries.

@@ -2,11 +2,11 @@
 //!
 //! Every path is resolved by cap-std from the workspace's own handle, so no link leads out of it.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, Metadata};
 
 use super::{Context, failed};
 use crate::Grant;
@@ -70,23 +70,4 @@ fn find(workspace: &Path, path: &Path) -> Result<Option<(Dir, Metadata)>, Error>
 
 fn at(path: &Path, problem: impl std::fmt::Display) -> Error {
     failed(format!("{}: {problem}", path.display()))
-}
-
-pub(crate) fn replace_file(workspace: &Path, path: &Path, text: &str) -> io::Result<()> {
-    use std::os::unix::fs::DirBuilderExt;
-
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(workspace)?;
-    let dir = Dir::open_ambient_dir(workspace, ambient_authority())?;
-    dir.create_dir_all(path.parent().unwrap_or(path))?;
-    let draft = path.with_file_name(format!(".{:016x}.tmp", fastrand::u64(..)));
-    let mut file = dir.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(0o600))?;
-    let mut finish = || {
-        if let Ok(old) = dir.metadata(path) {
-            file.set_permissions(old.permissions())?;
-        }
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        dir.rename(&draft, &dir, path)
-    };
-    finish().inspect_err(|_| drop(dir.remove_file(&draft)))
 }

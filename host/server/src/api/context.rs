@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use tersely_formats::wire::{Api, Tool};
 use tersely_gateway::{CompactionResult, ContextOptions};
 use tersely_transcript::tokens;
@@ -34,10 +35,11 @@ pub(super) struct ContextRequest {
 #[derive(Serialize, ToSchema)]
 pub(super) struct ContextResult {
     #[schema(value_type = Vec<Object>)]
-    messages: Value,
+    messages: Box<RawValue>,
     /// In the Anthropic format, which keeps it apart from the messages.
     #[serde(skip_serializing_if = "Option::is_none")]
-    system: Option<Value>,
+    #[schema(value_type = Option<Value>)]
+    system: Option<Box<RawValue>>,
     tokens: u32,
     /// The compaction that this request had to wait for, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,10 +57,12 @@ pub(super) async fn prepare(
     let loaded = tools.into_iter().flatten().filter(|tool| !tokens::is_deferred(tool));
     let tools = loaded.map(Tool::try_from).collect::<std::result::Result<_, _>>().map_err(ApiError::invalid)?;
     let context = gateway.context(&key, ContextOptions { model, budget, system, tools, peek }).await?;
-    let mut encoded = Api::from(format).encode_context(&context.messages());
+    let messages = context.messages();
+    let encoded = Api::from(format).encode_context(&messages);
+    let text = |part| to_raw_value(&part).expect("keys are strings");
     Ok(Json(ContextResult {
-        messages: encoded.remove("messages").unwrap_or_default(),
-        system: encoded.remove("system"),
+        messages: text(encoded.messages),
+        system: encoded.system.map(text),
         tokens: context.tokens,
         compaction: context.compaction,
     }))

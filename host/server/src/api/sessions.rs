@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tersely_formats::wire::Api;
 use tersely_gateway::{
     Appended, HistoryPage, HistoryQuery, Route, Routed, SearchHit, SessionDetail, SessionKey, SessionList,
@@ -17,7 +17,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::Format;
 use crate::Shared;
 use crate::error::{ApiError, Result};
-use crate::extract::{Body, Key, KeyParam, Params, Query};
+use crate::extract::{Body, Key, KeyParam, Params, Query, heavy};
 
 /// List sessions.
 #[utoipa::path(get, path = "/v1/sessions", params(SessionQuery), responses((status = OK, body = SessionList)))]
@@ -72,7 +72,7 @@ pub(super) struct AppendRequest {
     #[serde(default)]
     format: Format,
     #[schema(value_type = Vec<Object>)]
-    messages: Vec<Value>,
+    messages: Box<RawValue>,
     /// A request that is sent again with the same key stores nothing.
     idempotency_key: Option<String>,
 }
@@ -84,7 +84,11 @@ pub(super) async fn append(
     Key(key): Key,
     Body(request): Body<AppendRequest>,
 ) -> Result<Json<Appended>> {
-    let messages = Api::from(request.format).decode_messages(&request.messages.into()).map_err(ApiError::invalid)?;
+    let json = request.messages.get();
+    if !json.starts_with('[') {
+        return Err(ApiError::invalid("`messages` must be an array"));
+    }
+    let messages = heavy(json.len(), || Api::from(request.format).decode_json(json)).map_err(ApiError::invalid)?;
     Ok(Json(gateway.append(&key, messages, request.idempotency_key).await?))
 }
 

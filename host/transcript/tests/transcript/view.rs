@@ -96,7 +96,7 @@ fn f01_a_late_result_joins_its_call_and_a_stray_one_becomes_text() {
     let go = Message::user("go");
     let view = view([go, calls(&["a", "lost"]), Message::user("wait"), result("a", "A"), result("z", "stray")]);
     assert_eq!(texts(&view)[2], "A");
-    assert!(view.parts[3].message.failed() && view.parts[3].source.is_none());
+    assert!(view.parts[3].message.is_error == Some(true) && view.parts[3].source.is_none());
     assert_eq!(texts(&view)[4], "wait");
     let stray = &view.parts[5].message;
     assert!(stray.text().contains("stray") && (stray.role, stray.written_by) == (Role::User, Some(Origin::Tool)));

@@ -9,6 +9,8 @@ mod tools;
 use tersely_transcript::Rank::{Instruction, Note, Setting, Skill};
 use tersely_transcript::{Act, Kind, Subject, ToolCall};
 
+use tools::MODE;
+
 use super::wording::Is::{Adds, Notice, Read, Reminder, Request, Sets};
 use super::wording::Mark::{Element, Measured, Opening, Paragraph, Passing};
 use super::wording::{Findings, Harness, Marked, Wording, child, element};
@@ -28,6 +30,10 @@ impl Harness for ClaudeCode {
         tools::result(text, found)
     }
 
+    fn reports_failure(&self, text: &str) -> bool {
+        text.trim_start().starts_with("<tool_use_error>")
+    }
+
     fn acts(&self, call: &ToolCall, result: &str) -> Vec<Act> {
         tools::act(call, result).into_iter().collect()
     }
@@ -35,7 +41,6 @@ impl Harness for ClaudeCode {
 
 const MID_TURN: &str = "The user sent a new message while you were working:";
 const DEFERRED_TOOLS: &str = "deferred tools";
-const MODE: &str = "mode";
 
 const TEXTS: &[Wording] = &[
     (Opening(MID_TURN), Read(mid_turn_message)),

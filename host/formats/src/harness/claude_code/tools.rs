@@ -2,9 +2,11 @@
 
 use tersely_transcript::{Act, Kind, Rank, Subject, ToolCall};
 
-use super::MODE;
 use crate::harness::general::status_named;
 use crate::harness::wording::{Findings, argument, value_after};
+
+/// The setting that plan mode is a value of.
+pub(super) const MODE: &str = "mode";
 
 const AGENT_TOOLS: [&str; 2] = ["Agent", "Task"];
 const REFUSALS: [&str; 2] =

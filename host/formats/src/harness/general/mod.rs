@@ -3,6 +3,7 @@
 //! Text that bears no module's mark is the person's, and a system message of no known kind stands.
 
 pub(super) mod blocks;
+mod failure;
 mod shell;
 mod tools;
 
@@ -20,6 +21,10 @@ pub(super) struct General;
 impl Harness for General {
     fn texts(&self) -> &'static [Wording] {
         TEXTS
+    }
+
+    fn reports_failure(&self, text: &str) -> bool {
+        failure::is_reported_in(text)
     }
 
     fn result<'a>(&self, text: &'a str, found: &mut Findings<'a>) -> Option<()> {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tersely_transcript::{Block, Message, Role, StopReason, ToolCall, Usage};
 
-use super::{API, MESSAGE_NOTE, REDACTED};
+use super::{API, INPUT_NOTE, MESSAGE_NOTE, REDACTED};
 use crate::wire::fields::{Fields, Flaw, content, count};
 use crate::wire::hygiene::is_compaction_type;
 
@@ -90,7 +90,7 @@ pub fn block(mut block: Fields) -> Result<Block, Flaw> {
         "tool_use" => {
             block.take("type");
             let call = ToolCall::new(block.id("id"), block.require("name")?, block.take("input"));
-            Ok(Block::ToolCall(ToolCall { extra: block.keep(API), ..call }))
+            Ok(Block::ToolCall(ToolCall { arguments_text: block.text(INPUT_NOTE), extra: block.keep(API), ..call }))
         }
         _ => Ok(Block::Opaque(block.0)),
     }

@@ -156,7 +156,7 @@ fn turn<'a>(message: &'a Message, hygiene: &mut Hygiene<'a>, leads: bool) -> Tur
         .maybe("content", (turn.string.is_some() || !turn.blocks.is_empty()).then(|| turn.content()))
         .maybe("is_error", message.is_error)
         .overlay(native);
-    let is_empty_error = message.failed() && message.content.iter().all(Block::is_blank);
+    let is_empty_error = message.is_error == Some(true) && message.content.iter().all(Block::is_blank);
     let result = result.maybe("content", is_empty_error.then_some("[The tool failed with no output]"));
     let native = native.and_then(|native| native.get(MESSAGE_NOTE)?.as_object());
     Turn { role, blocks: vec![result], string: None, native, markable: Some(0) }
@@ -179,9 +179,9 @@ fn block<'a>(part: Part<'a>, message: &Message, hygiene: &mut Hygiene<'a>) -> Op
         .overlay(hygiene.native(message, extra)),
         Part::Call(call, native) => {
             let input = match &call.arguments {
-                Value::Object(_) => (&call.arguments).into(),
+                Value::Object(_) => Json::arguments(call),
                 Value::Null => object! {},
-                other => object! { "input": other },
+                _ => object! { "input": Json::arguments(call) },
             };
             let (id, name) = (hygiene.call_id(message, call), hygiene.call_name(call));
             object! { "type": "tool_use", "id": id, "name": name, "input": input }.overlay(native)

@@ -16,3 +16,5 @@ const API: Api = Api::AnthropicMessages;
 const REDACTED: &str = "redacted";
 /// On a tool result: the unknown fields of the message that held it.
 const MESSAGE_NOTE: &str = "$tersely:message";
+/// On a streamed call: its input as the model spelt it.
+const INPUT_NOTE: &str = "$tersely:input";

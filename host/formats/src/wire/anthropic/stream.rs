@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tersely_transcript::{Extra, ToolCall};
 
-use crate::wire::assembler::append;
+use super::INPUT_NOTE;
 use crate::wire::fields::{Fields, Flaw};
+use crate::wire::reply::append;
 use crate::wire::{Delta, ReplyError};
 
 #[derive(Debug, Default)]
@@ -49,7 +50,11 @@ impl Stream {
     pub fn finish(self) -> Option<Value> {
         let finish = |(mut block, input): (Extra, String)| {
             if !input.is_empty() {
-                block.insert("input".into(), ToolCall::from_text("", "", &input).arguments);
+                let call = ToolCall::from_text("", "", &input);
+                if call.exact_arguments().is_some() && block.get("type").is_some_and(|kind| kind == "tool_use") {
+                    block.insert(INPUT_NOTE.into(), input.into());
+                }
+                block.insert("input".into(), call.arguments);
             }
             block
         };

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use tersely_transcript::{Block, Message, Role, StopReason, ToolCall};
 
 use super::{API, FIELD_NOTE, SIGNED_THINKING, THINKING_FIELDS};
-use crate::wire::assembler::openai_usage;
 use crate::wire::fields::{Fields, Flaw, LIST_NOTE, content, inline_image, list_of, text_of};
+use crate::wire::reply::openai_usage;
 
 pub fn message(message: Value) -> Result<Message, Flaw> {
     let mut fields = Fields::of(message)?;

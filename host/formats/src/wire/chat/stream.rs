@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use tersely_transcript::Extra;
 
 use super::{SIGNED_THINKING, THINKING_FIELDS};
-use crate::wire::assembler::append;
 use crate::wire::fields::{Fields, list_of};
+use crate::wire::reply::append;
 use crate::wire::{Delta, ReplyError};
 
 #[derive(Debug, Default)]

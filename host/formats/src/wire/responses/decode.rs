@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 use tersely_transcript::{Block, Message, Origin, Role, StopReason, ToolCall};
 
 use super::{API, BARE_NOTE, ITEM_NOTE, PART_NOTE, PAYLOAD_NOTE, REASONED_NOTE};
-use crate::wire::assembler::openai_usage;
 use crate::wire::fields::{Fields, Flaw, LIST_NOTE, content, inline_image, list_of, role_named, text_of};
 use crate::wire::hygiene::is_compaction_type;
+use crate::wire::reply::openai_usage;
 
 /// Whose item this is. A tool that the provider runs itself is part of the reply, and so is its output.
 pub fn role_of(kind: &str, role: Option<&str>, has_call_id: bool) -> Role {

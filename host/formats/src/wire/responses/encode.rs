@@ -114,7 +114,7 @@ impl<'a> Encoder<'a> {
             ("custom_tool_call", _) => {
                 item.with("name", self.hygiene.call_name(call)).with("input", custom_input(call))
             }
-            (_, Some(key)) => item.with(key, &call.arguments),
+            (_, Some(key)) => item.with(key, Json::arguments(call)),
             (_, None) => item,
         };
         item.overlay(native)

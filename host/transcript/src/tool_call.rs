@@ -1,0 +1,120 @@
+//! A model's call to a tool.
+//!
+//! A [`Value`] holds an integer beyond 64 bits as the nearest float. That serves for reading and hashing
+//! the arguments, but whatever writes them out takes such a number from the text as it came.
+
+use std::borrow::Cow;
+
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::Extra;
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    #[serde(default, alias = "input")]
+    pub arguments: Value,
+    /// The arguments as the model spelt them, where writing `arguments` out would differ.
+    pub arguments_text: Option<String>,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+impl ToolCall {
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+        Self { id: id.into(), name: name.into(), arguments, ..Self::default() }
+    }
+
+    /// From arguments sent as a string. Text that is not JSON becomes `{"input": text}`.
+    pub fn from_text(id: impl Into<String>, name: impl Into<String>, text: &str) -> Self {
+        let arguments = match serde_json::from_str(text) {
+            Ok(value) => value,
+            Err(_) if text.trim().is_empty() => serde_json::json!({}),
+            Err(_) => serde_json::json!({ "input": text }),
+        };
+        let mut call = Self::new(id, name, arguments);
+        if call.arguments_json() != text {
+            call.arguments_text = Some(text.to_owned());
+        }
+        call
+    }
+
+    pub fn arguments_json(&self) -> Cow<'_, str> {
+        match &self.arguments_text {
+            Some(text) => Cow::Borrowed(text),
+            None => Cow::Owned(self.arguments.to_string()),
+        }
+    }
+
+    /// The arguments as they were spelt, if they hold an integer that `arguments` has had to round.
+    pub fn exact_arguments(&self) -> Option<&RawValue> {
+        let text = self.arguments_text.as_deref().filter(|text| has_large_integer(text))?;
+        let is_same = serde_json::from_str::<Value>(text).is_ok_and(|rounded| rounded == self.arguments);
+        serde_json::from_str(text).ok().filter(|_| is_same)
+    }
+
+    /// The arguments as JSON on one line, with every integer exact.
+    pub fn raw_arguments(&self) -> Box<RawValue> {
+        // JSON has line breaks only between its tokens.
+        let exact = self.exact_arguments().map(|exact| RawValue::from_string(exact.get().replace(['\n', '\r'], "")));
+        exact.unwrap_or_else(|| to_raw_value(&self.arguments)).expect("both are valid JSON")
+    }
+
+    /// Every string among the arguments, at any depth.
+    pub fn strings(&self) -> Vec<&str> {
+        fn collect<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
+            match value {
+                Value::String(text) => found.push(text),
+                Value::Array(items) => items.iter().for_each(|item| collect(item, found)),
+                Value::Object(fields) => fields.values().for_each(|item| collect(item, found)),
+                _ => {}
+            }
+        }
+        let mut found = Vec::new();
+        collect(&self.arguments, &mut found);
+        found
+    }
+}
+
+impl Serialize for ToolCall {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("id", &self.id)?;
+        fields.serialize_entry("name", &self.name)?;
+        match self.exact_arguments() {
+            Some(_) => fields.serialize_entry("arguments", &self.raw_arguments())?,
+            None => fields.serialize_entry("arguments", &self.arguments)?,
+        }
+        if let Some(text) = &self.arguments_text {
+            fields.serialize_entry("argumentsText", text)?;
+        }
+        self.extra.iter().try_for_each(|(key, value)| fields.serialize_entry(key, value))?;
+        fields.end()
+    }
+}
+
+/// Whether JSON text has, outside its strings, an integer that fits neither `i64` nor `u64`.
+pub fn has_large_integer(json: &str) -> bool {
+    // Such a number has at least 19 digits, which fill one of these chunks. Most text is ruled out here.
+    if !json.as_bytes().chunks_exact(10).any(|chunk| chunk.iter().all(u8::is_ascii_digit)) {
+        return false;
+    }
+    let (mut in_string, mut is_escaped) = (false, false);
+    let is_no_part_of_a_number = |character: char| {
+        let was_in_string = in_string;
+        // A torn line must not swallow the next.
+        in_string = (in_string ^ (character == '"' && !is_escaped)) && character != '\n';
+        is_escaped = character == '\\' && !is_escaped;
+        was_in_string || !matches!(character, '0'..='9' | '-' | '+' | '.' | 'e' | 'E')
+    };
+    json.split(is_no_part_of_a_number).any(|number| {
+        let digits = number.strip_prefix('-').unwrap_or(number);
+        let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+        is_integer && number.parse::<u64>().is_err() && number.parse::<i64>().is_err()
+    })
+}
