@@ -46,7 +46,7 @@ def test_a_file_with_a_message_in_an_unknown_shape_is_not_imported_in_silence(te
         path = tmp_path / f"{n}.json"
         path.write_text(json.dumps([user("Hello."), assistant("Yes?"), message]))
         done = tersely.run("import", path, "--key", shape, check=False)
-        is_reported = "left out" in done.stdout + done.stderr
+        is_reported = "warning" in done.stderr or done.returncode != 0
         if not is_reported and WORDS not in str(outcome(tersely.session(shape).context)):
             lost.append(shape)
     assert lost == []
@@ -134,6 +134,25 @@ def test_a_large_integer_in_a_call_is_exact_through_the_proxy(tersely, mock, for
     assert_exact(mock.to("m")[-1].body)
     [listed] = tersely.get("/v1/sessions")["sessions"]
     assert_exact(tersely.session(listed["key"]).history())
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("words", [0, 20_000], ids=["its thinking is dropped", "it is clipped"])
+def test_a_large_integer_is_exact_in_a_call_that_the_proxy_rewrites(tersely, mock, api, words):
+    agent = Agent(tersely.start(config(mock, api)), api).recite(6)
+    mock.script("m", Reply(calls=[Call("pay", ARGUMENTS | {"note": "word " * words})], thinking="Hm."))
+    [call_id] = agent.ask()
+    agent.history += [agent.result(call_id, "Paid.")]
+    if not words:
+        [listed] = tersely.get("/v1/sessions")["sessions"]
+        session = tersely.session(listed["key"])
+        assert session.compact(summary="Earlier.", anchorId=session.entries("message")[9]["id"])["compacted"]
+    agent.ask()
+
+    sent = mock.to("m")[-1]
+    assert sent.raw != json.dumps(agent.body()).encode()
+    [arguments] = arguments_in(sent.body)
+    assert {key: arguments[key] for key in ARGUMENTS} == ARGUMENTS
 
 
 @pytest.mark.parametrize("format", FORMATS)

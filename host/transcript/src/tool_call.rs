@@ -65,6 +65,24 @@ impl ToolCall {
         exact.unwrap_or_else(|| to_raw_value(&self.arguments)).expect("both are valid JSON")
     }
 
+    /// Changes strings among the arguments, and nothing else, so that every integer stays exact.
+    pub(crate) fn edit_strings(&mut self, edit: impl FnOnce(&mut Value)) {
+        let exact = self.exact_arguments().map(|exact| exact.get().to_owned());
+        edit(&mut self.arguments);
+        self.arguments_text = exact.map(|exact| {
+            let rounded = self.arguments.to_string();
+            let (mut text, mut copied) = (String::new(), 0);
+            // A key that was given twice puts the two out of step.
+            let is_same = |(number, original): &(&str, &str)| number.parse::<f64>() == original.parse();
+            for (number, original) in numbers(&rounded).zip(numbers(&exact)).filter(is_same) {
+                let start = number.as_ptr().addr() - rounded.as_ptr().addr();
+                text.extend([&rounded[copied..start], original]);
+                copied = start + number.len();
+            }
+            text + &rounded[copied..]
+        });
+    }
+
     /// Every string among the arguments, at any depth.
     pub fn strings(&self) -> Vec<&str> {
         fn collect<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
@@ -104,17 +122,22 @@ pub fn has_large_integer(json: &str) -> bool {
     if !json.as_bytes().chunks_exact(10).any(|chunk| chunk.iter().all(u8::is_ascii_digit)) {
         return false;
     }
+    numbers(json).any(is_large_integer)
+}
+
+fn is_large_integer(number: &str) -> bool {
+    let is_integer = number.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+    is_integer && number.parse::<u64>().is_err() && number.parse::<i64>().is_err()
+}
+
+/// Each number in JSON text, as a slice of it.
+fn numbers(json: &str) -> impl Iterator<Item = &str> {
     let (mut in_string, mut is_escaped) = (false, false);
-    let is_no_part_of_a_number = |character: char| {
+    let is_no_part_of_a_number = move |character: char| {
         let was_in_string = in_string;
-        // A torn line must not swallow the next.
-        in_string = (in_string ^ (character == '"' && !is_escaped)) && character != '\n';
+        in_string ^= character == '"' && !is_escaped;
         is_escaped = character == '\\' && !is_escaped;
         was_in_string || !matches!(character, '0'..='9' | '-' | '+' | '.' | 'e' | 'E')
     };
-    json.split(is_no_part_of_a_number).any(|number| {
-        let digits = number.strip_prefix('-').unwrap_or(number);
-        let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-        is_integer && number.parse::<u64>().is_err() && number.parse::<i64>().is_err()
-    })
+    json.split(is_no_part_of_a_number).filter(|piece| piece.ends_with(|last: char| last.is_ascii_digit()))
 }

@@ -67,16 +67,18 @@ fn clip(message: &mut Message, limit: u32, note: &str) {
 /// Shortens the long strings, so that the call keeps its shape and its short arguments.
 pub(crate) fn clip_call(call: &mut ToolCall, limit: u32, note: &str) {
     let size = |call: &ToolCall| tokens::of_block(&Block::ToolCall(call.clone()));
-    call.arguments_text = None;
+    if call.exact_arguments().is_none() {
+        call.arguments_text = None;
+    }
     let mut room = limit;
     // Escapes and keys take room that the strings' own sizes do not show.
     while room > 0 && size(call) > limit {
         room = room * 3 / 4;
         let cap = tokens::fair_cap(call.strings().into_iter().map(tokens::of_text), room);
-        clip_strings(&mut call.arguments, cap, note);
+        call.edit_strings(|arguments| clip_strings(arguments, cap, note));
     }
     if size(call) > limit {
-        call.arguments = Value::Object(Default::default());
+        (call.arguments, call.arguments_text) = (Value::Object(Default::default()), None);
     }
 }
 

@@ -200,7 +200,7 @@ fn passage(entry: &Entry) -> Option<String> {
                 Origin::Model => "assistant",
                 Origin::Tool => "tool",
             };
-            let calls = message.calls().map(|call| format!("\n→ {} {}", call.name, call.arguments));
+            let calls = message.calls().map(|call| format!("\n→ {} {}", call.name, call.raw_arguments()));
             (who, std::iter::once(message.text().into_owned()).chain(calls).collect())
         }
     };

@@ -75,7 +75,7 @@ fn labelled(message: &Message, meaning: &Meaning) -> String {
     }
     let mut labelled = if labelled.is_empty() { format!("[{own_label}]\n") } else { labelled.split_off(1) };
     for call in message.calls() {
-        let _ = write!(labelled, "\n[Tool call] {}", quoted(&format!("{} {}", call.name, call.arguments)));
+        let _ = write!(labelled, "\n[Tool call] {}", quoted(&format!("{} {}", call.name, call.raw_arguments())));
     }
     labelled
 }

@@ -8,7 +8,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tersely_transcript::{Block, Message, has_large_integer};
+use tersely_transcript::{Block, Message, ToolCall, has_large_integer};
+
+use super::json::Json;
 
 const ID_KEYS: [&str; 3] = ["call_id", "callID", "id"];
 const ARGUMENTS_KEYS: [&str; 5] = ["input", "arguments", "action", "actions", "operation"];
@@ -17,7 +19,7 @@ const MAX_DEPTH: usize = 10;
 
 /// By the id of their call, the arguments that hold such an integer.
 #[derive(Debug, Default)]
-pub(crate) struct ExactArguments<'a>(HashMap<String, Vec<&'a str>>);
+pub(crate) struct ExactArguments<'a>(HashMap<String, Vec<&'a RawValue>>);
 
 impl<'a> ExactArguments<'a> {
     pub fn among(documents: impl IntoIterator<Item = &'a str>) -> Self {
@@ -30,19 +32,45 @@ impl<'a> ExactArguments<'a> {
         self.0.is_empty()
     }
 
+    /// Adds a call that Tersely has changed, and that the source therefore lacks.
+    pub fn add(&mut self, call: &'a ToolCall) {
+        if let Some(exact) = call.exact_arguments().filter(|_| self.find(&call.id, &call.arguments).is_none()) {
+            self.0.entry(call.id.clone()).or_default().push(exact);
+        }
+    }
+
     pub fn restore(&self, message: &mut Message) {
         for block in message.content.iter_mut() {
             if let Block::ToolCall(call) = block
                 && call.arguments_text.is_none()
-                && let Some(spellings) = self.0.get(&call.id)
             {
-                let is_same = |json: &&&str| serde_json::from_str::<Value>(json).is_ok_and(|it| it == call.arguments);
-                let mut same = spellings.iter().filter(is_same);
-                // Of two that round alike under one id, neither can be told to be this call's.
-                let only = same.next().filter(|first| same.all(|other| other == *first));
-                call.arguments_text = only.map(|&json| json.to_owned());
+                call.arguments_text = self.find(&call.id, &call.arguments).map(|exact| exact.get().to_owned());
             }
         }
+    }
+
+    /// A provider's JSON, with the exact arguments of each call in it.
+    pub(super) fn restored(&self, value: &'a Value, outer_id: &str) -> Json<'a> {
+        match value {
+            Value::Array(items) => Json::List(items.iter().map(|item| self.restored(item, outer_id)).collect()),
+            Value::Object(fields) => {
+                let id = ID_KEYS.iter().find_map(|&key| fields.get(key)?.as_str()).unwrap_or(outer_id);
+                let field = |(key, inner): (&'a String, &'a Value)| {
+                    let exact = ARGUMENTS_KEYS.contains(&key.as_str()).then(|| self.find(id, inner)).flatten();
+                    (key.as_str(), exact.map_or_else(|| self.restored(inner, id), Json::Raw))
+                };
+                Json::Object(fields.iter().map(field).collect())
+            }
+            _ => value.into(),
+        }
+    }
+
+    fn find(&self, id: &str, rounded: &Value) -> Option<&'a RawValue> {
+        let rounds_alike =
+            |exact: &&RawValue| serde_json::from_str::<Value>(exact.get()).is_ok_and(|it| it == *rounded);
+        let mut alike = self.0.get(id)?.iter().copied().filter(rounds_alike);
+        // Of two that differ under one id, neither can be told to be this call's.
+        alike.next().filter(|first| alike.all(|other| other.get() == first.get()))
     }
 
     /// `outer_id` is the nearest id around `json`.
@@ -58,9 +86,19 @@ impl<'a> ExactArguments<'a> {
         let id = id.as_deref().unwrap_or(outer_id);
         for (key, value) in fields {
             if ARGUMENTS_KEYS.contains(&key.as_str()) && has_large_integer(value.get()) {
-                self.0.entry(id.to_owned()).or_default().push(value.get());
+                self.0.entry(id.to_owned()).or_default().push(value);
             }
             self.search(value.get(), id, depth + 1);
         }
+    }
+}
+
+/// Whether a value has a float so large that it may have been an integer.
+pub(super) fn may_be_rounded(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= i64::MAX as f64),
+        Value::Array(items) => items.iter().any(may_be_rounded),
+        Value::Object(fields) => fields.values().any(may_be_rounded),
+        _ => false,
     }
 }

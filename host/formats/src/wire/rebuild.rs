@@ -1,5 +1,6 @@
 //! Writes a client's request again with another history. All else in it stays as it came.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
@@ -10,6 +11,7 @@ use super::fields::{CACHE_MARKERS, list_of};
 use super::hygiene::{AFTER_RESULTS, Purpose, is_mistral};
 use super::inbound::Head;
 use super::json::{Json, object};
+use super::large_integers::{ExactArguments, may_be_rounded};
 use super::{Api, Inbound, parse_json};
 
 #[derive(Debug, Clone)]
@@ -58,7 +60,17 @@ impl<'a> Inbound<'a> {
         let has_budget = || self.field("thinking")["type"] == "enabled";
         let turns_thinking_off = is_anthropic && (without_thinking || (has_budget() && opens_unthinking(&items)));
         let leading = self.items[..self.leading].iter().map(|item| Json::Raw(item));
-        let mut list = Some(Json::List(leading.chain(items.into_iter().map(Item::into_json)).collect()));
+        let exact = LazyCell::new(|| self.exact_arguments(pieces));
+        let items = items.iter().map(|item| match item {
+            // A Responses `input` that was one string.
+            Item::Kept(raw) if raw.get().starts_with('"') => object! { "role": "user", "content": Json::Raw(raw) },
+            Item::Kept(raw) => Json::Raw(raw),
+            Item::Merged(value) | Item::Edited(value) | Item::New(value) => match may_be_rounded(value) {
+                true => exact.restored(value, ""),
+                false => value.into(),
+            },
+        });
+        let mut list = Some(Json::List(leading.chain(items).collect()));
         let fields = self
             .fields
             .iter()
@@ -68,6 +80,16 @@ impl<'a> Inbound<'a> {
             body = body.without("thinking").maybe("context_management", self.without_thinking_edits());
         }
         body.to_bytes()
+    }
+
+    fn exact_arguments<'s>(&'s self, pieces: &'s [Piece]) -> ExactArguments<'s> {
+        let mut exact = ExactArguments::among(self.items.iter().map(|item| item.get()));
+        for piece in pieces {
+            if let Piece::Edited(_, messages) = piece {
+                messages.iter().flat_map(|message| message.calls()).for_each(|call| exact.add(call));
+            }
+        }
+        exact
     }
 
     fn items_of(&self, piece: &Piece, without_thinking: bool) -> Vec<Item<'a>> {
@@ -183,7 +205,7 @@ impl<'a> Inbound<'a> {
     }
 }
 
-impl<'a> Item<'a> {
+impl Item<'_> {
     fn has_role(&self, role: &str) -> bool {
         match self {
             Self::Kept(raw) => Head::of(raw).role.as_deref() == Some(role),
@@ -195,15 +217,6 @@ impl<'a> Item<'a> {
         match self {
             Self::Kept(raw) => parse_json(raw.get()).ok().filter(Value::is_object),
             Self::Merged(value) | Self::Edited(value) | Self::New(value) => Some(value.clone()),
-        }
-    }
-
-    fn into_json(self) -> Json<'a> {
-        match self {
-            // A Responses `input` that was one string.
-            Self::Kept(raw) if raw.get().starts_with('"') => object! { "role": "user", "content": Json::Raw(raw) },
-            Self::Kept(raw) => Json::Raw(raw),
-            Self::Merged(value) | Self::Edited(value) | Self::New(value) => value.into(),
         }
     }
 }
