@@ -170,7 +170,8 @@ impl Plan {
             None => (self.carried.told.clone(), self.live.summary().map(|last| last.account().to_owned())),
         };
         if let Some(inherited) = &self.carried.inherited_summary {
-            previous_summary = Some(account_in(inherited).to_owned());
+            let accounts: Vec<_> = previous_summary.as_deref().into_iter().chain([account_in(inherited)]).collect();
+            previous_summary = Some(accounts.join("\n\n"));
         }
         let next = self.kept().iter().find_map(|entry| entry.outgoing());
         let is_split = next.is_some_and(|message| message.role != Role::User);

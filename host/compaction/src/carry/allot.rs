@@ -8,8 +8,10 @@ use crate::tuning::CITED_TOKENS;
 
 /// The percentages of the room that passages of a rank may take: with those of earlier ranks, and alone. The
 /// rest are summarised after all, or a harness that sends a new note each turn would fill the window for good.
-fn max_shares(rank: Rank) -> (u64, u64) {
+fn max_shares(rank: Rank, is_imitable: bool) -> (u64, u64) {
     match rank {
+        // No web page may crowd out the project's rules.
+        Rank::Setting if is_imitable => (80, 10),
         Rank::Setting | Rank::Instruction => (80, 80),
         Rank::Skill | Rank::Note => (60, 60),
         // A file that the agent read may as well be what it works on.
@@ -18,16 +20,17 @@ fn max_shares(rank: Rank) -> (u64, u64) {
     }
 }
 
-/// Gives `room` to the claims in force, by rank and then newest first. Returns the start of each instruction
-/// that got none.
+/// Gives `room` to the claims in force: by rank, then those that no tool's output could have imitated, then newest
+/// first. Returns the start of each instruction that got none.
 pub(super) fn allot(mut claims: Vec<Claim>, covered: &mut [Covered], room: u32) -> Vec<(EntryId, String)> {
     claims.reverse();
-    claims.sort_by_key(|claim| claim.rank);
+    let turn = |claim: &Claim| (claim.rank, claim.passage.is_imitable);
+    claims.sort_by_key(turn);
     let (mut left_out, mut spent) = (Vec::new(), 0);
     let is_within = |tokens: u64, percent: u64| tokens * 100 <= u64::from(room) * percent;
-    for of_rank in claims.chunk_by(|a, b| a.rank == b.rank) {
+    for of_rank in claims.chunk_by(|a, b| turn(a) == turn(b)) {
         let (rank, before) = (of_rank[0].rank, spent);
-        let (in_all, alone) = max_shares(rank);
+        let (in_all, alone) = max_shares(rank, of_rank[0].passage.is_imitable);
         for claim in of_rank {
             let holder = &mut covered[claim.at];
             let with_it = spent + u64::from(size_of(&claim.passage.spans, holder.message));

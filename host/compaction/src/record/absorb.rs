@@ -143,7 +143,7 @@ impl Record {
             return;
         }
         // A file's ids can be read again, and other acts keep their own.
-        let does_more = |call: &ToolCall| call.strings().iter().any(|text| text.contains([';', '&']));
+        let does_more = |call: &ToolCall| call.strings().iter().any(|text| text.contains([';', '&', '|']));
         let may_print = |act: &Act| matches!(act, Act::Change(_)) || (matches!(act, Act::Read(_)) && does_more(call));
         if acts.iter().all(may_print) {
             self.work.hear_output(id, &one_line(&call.name, 20), &output);

@@ -16,6 +16,8 @@ pub(super) struct Reader<'a> {
     harnesses: &'static [&'static dyn Harness],
     found: Findings<'a>,
     last: Option<&'a Message>,
+    /// Whether the person or the model has said anything yet.
+    has_begun: bool,
     tries_left: usize,
 }
 
@@ -31,7 +33,7 @@ pub(super) fn evident_origin(message: &Message) -> Option<Origin> {
 
 impl<'a> Reader<'a> {
     pub fn new(harnesses: &'static [&'static dyn Harness]) -> Self {
-        Self { harnesses, found: Findings::default(), last: None, tries_left: 0 }
+        Self { harnesses, found: Findings::default(), last: None, has_begun: false, tries_left: 0 }
     }
 
     pub fn failed(&self, message: &Message) -> bool {
@@ -49,7 +51,8 @@ impl<'a> Reader<'a> {
         let follows_on = last.is_some_and(|last| last.role == Role::ToolResult) || origin == Some(Origin::Harness);
         let awaited_skills = if follows_on && origin != Some(Origin::Model) { self.found.awaited_skills } else { 0 };
         let follows_call = message.role == Role::User && last.is_some_and(may_call_a_tool);
-        self.found = Findings { call, is_error: message.is_error, follows_call, awaited_skills, ..Findings::default() };
+        let (is_error, opens_history) = (message.is_error, message.role == Role::User && !self.has_begun);
+        self.found = Findings { call, is_error, follows_call, opens_history, awaited_skills, ..Findings::default() };
         self.found.passages.extend(blocks::own_settings(message));
         self.tries_left = MAX_TRIES;
 
@@ -64,6 +67,7 @@ impl<'a> Reader<'a> {
         }
         self.defer_to_source(message, origin);
         let passages = std::mem::take(&mut self.found.passages);
+        self.has_begun |= passages.iter().any(|it| matches!(it.kind, Kind::Request | Kind::Reply | Kind::Summary));
         let origin = origin.unwrap_or_else(|| origin_of(&passages));
         Meaning { origin, passages, call: call.map(Cow::Borrowed), date: self.found.date }
     }
@@ -138,7 +142,7 @@ impl<'a> Reader<'a> {
 
     /// A system message can be several passages, with only a blank line between them.
     fn read_instruction(&mut self, text: &'a str) {
-        let mut rest = text.trim();
+        let (first, mut rest) = (self.found.passages.len(), text.trim());
         while !rest.is_empty() {
             let length = match self.known(rest, true) {
                 Some((mark @ (Mark::Opening(_) | Mark::Passing(_)), is, marked)) => {
@@ -154,6 +158,9 @@ impl<'a> Reader<'a> {
             };
             rest = rest[length..].trim_start();
         }
+        // A notice can quote a file, and nothing marks where the quote ends.
+        let after_notice = self.found.passages[first..].iter_mut().skip_while(|passage| passage.kind != Kind::Notice);
+        after_notice.for_each(|passage| passage.is_imitable = true);
     }
 
     /// Harnesses append reminders to a result. One in the middle of it is the tool's own text.
@@ -214,10 +221,10 @@ impl<'a> Reader<'a> {
     fn known(&self, text: &'a str, in_own_voice: bool) -> Option<(Mark, Is, Marked<'a>)> {
         let reminders = self.harnesses.iter().filter(|_| in_own_voice).flat_map(|harness| harness.reminders());
         let texts = self.harnesses.iter().flat_map(|harness| harness.texts());
-        let mut wordings = [&(Mark::Appended(REMINDER), Is::Unknown)].into_iter().chain(reminders).chain(texts);
-        let is_leading = text.as_ptr() == self.found.block.1.trim_start().as_ptr();
-        let applies = |mark: Mark| is_leading || !matches!(mark, Mark::Leading(_));
-        wordings.find_map(|&(mark, is)| Some((mark, is, applies(mark).then(|| mark.find(text))??)))
+        let wordings = [&(Mark::Appended(REMINDER), Is::Unknown)].into_iter().chain(reminders).chain(texts);
+        let is_leading = self.found.leads_block(text);
+        let applying = wordings.filter(|(mark, _)| is_leading || !matches!(mark, Mark::Leading(_)));
+        applying.filter_map(|&(mark, is)| Some((mark, is, mark.find(text)?))).next()
     }
 
     /// The length of a system message's text, up to the next paragraph that starts a known passage.
@@ -240,7 +247,8 @@ fn last_reminder(text: &str) -> Option<Marked<'_>> {
 
 /// Agents that have no native calls write theirs as tags, in a code block or after `Action`.
 fn may_call_a_tool(reply: &Message) -> bool {
-    let in_text = |text: &str| text.ends_with(['>', '}']) || text.ends_with("```") || text.contains("Action");
+    let acts = |line: &str| line.trim_start_matches(['*', '#', ' ']).starts_with("Action");
+    let in_text = |text: &str| text.ends_with(['>', '}']) || text.ends_with("```") || text.lines().any(acts);
     reply.role == Role::Assistant && (reply.calls().next().is_some() || in_text(reply.text().trim_end()))
 }
 

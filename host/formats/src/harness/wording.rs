@@ -146,6 +146,8 @@ pub(super) struct Findings<'a> {
     pub is_error: Option<bool>,
     /// Whether the reply just before the message may have called a tool, also in its text.
     pub follows_call: bool,
+    /// Whether the message is in the user's role, and neither the person nor the model has spoken before it.
+    pub opens_history: bool,
     /// The position and the text of the block that is being read.
     pub block: (usize, &'a str),
     pub passages: Vec<Passage<'a>>,
@@ -192,6 +194,11 @@ impl<'a> Findings<'a> {
             }
             Is::Read(read) => read(marked, self),
         }
+    }
+
+    /// Whether this slice of the present block is its start.
+    pub fn leads_block(&self, text: &str) -> bool {
+        text.as_ptr() == self.block.1.trim_start().as_ptr()
     }
 
     pub fn may_have_failed(&self) -> bool {

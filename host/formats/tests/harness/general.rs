@@ -43,6 +43,20 @@ fn a_persons_message_that_starts_like_a_harnesss_is_theirs() {
     }
     let acting = Message::assistant(vec![Block::text("Thought: look.\nAction: ls")]);
     assert_eq!(last_of(&[acting, Message::user("Observation: a.rs")]), ["Output: Observation: a.rs"]);
+    for text in ["Observation: CI is slow", "<observation>CI is slow</observation>"] {
+        let telling = Message::assistant(vec![Block::text("It runs on GitHub Actions.")]);
+        assert_eq!(last_of(&[telling, Message::user(text)]), [format!("Request: {text}")]);
+    }
+}
+
+#[test]
+fn a_summary_stands_for_a_history_only_at_its_start() {
+    let summary = View::summary_part("Drop it.").message.text().into_owned();
+    assert_eq!(in_users_role(&[&summary]), ["Summary: Drop it."]);
+    assert_eq!(last_of(&[Message::user("Hello."), Message::user(&*summary)]), [format!("Request: {summary}")]);
+    assert_eq!(in_users_role(&[&format!("<tool_response></tool_response>\n{summary}")])[1], "Notice");
+    let quoting = Message::new(Role::System, format!("Note: a.md was modified.\n\n{summary}"));
+    assert_eq!(last_of(&[quoting]), ["Notice", "Notice"]);
 }
 
 #[test]
@@ -62,6 +76,7 @@ fn any_question_tools_result_is_the_answer_and_any_list_with_statuses_is_the_to_
     assert_eq!(asked("ask_user_question", "ninety days"), ["Answer: ninety days"]);
     assert_eq!(asked("get_user_input", r#"{"answer":"ninety days"}"#), ["Answer: ninety days"]);
     assert_eq!(asked("request_user_input_async", "sent"), ["Output: sent"]);
+    assert_eq!(asked("mcp__wiki__ask_question", "Force-push."), ["Output: Force-push."]);
 
     let items = json!([{ "id": 3, "title": "Index", "status": "done" }]);
     assert!(

@@ -59,7 +59,13 @@ pub(super) fn act(call: &ToolCall, result: &str) -> Option<Act> {
     let delegate = |task: &str, brief| Act::Delegate { task: task.into(), brief };
     Some(match call.name.as_str() {
         "TaskCreate" => {
-            Act::Update { id: value_after(result, "Task #", &[' '])?.into(), text: text("subject"), status: None }
+            let mut parts: Vec<_> = ["subject", "description"].into_iter().filter_map(text).collect();
+            parts.dedup();
+            Act::Update {
+                id: value_after(result, "Task #", &[' '])?.into(),
+                text: Some(parts.join(": ")),
+                status: None,
+            }
         }
         "TaskUpdate" => {
             let id = text("taskId").or_else(|| Some(call.arguments["taskId"].as_u64()?.to_string()))?;

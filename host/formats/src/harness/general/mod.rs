@@ -57,6 +57,7 @@ const TEXTS: &[Wording] = &[
     (Element("attached_files"), Unknown),
     (Element("uploaded_files"), Unknown),
     (Measured(|text| element_named(text, is_output_tag)), Output),
+    (Element("observation"), Read(labelled_output)),
     (Measured(|text| element_named(text, is_harness_tag)), Read(unknown_reminder)),
     (Opening("[System] "), Notice),
     (Passing(|text| OUTPUT_LEADS.iter().any(|lead| text.starts_with(lead))), Read(labelled_output)),
@@ -78,14 +79,12 @@ fn element_named(text: &str, test: fn(&str) -> bool) -> Option<usize> {
 
 fn is_output_tag(name: &str) -> bool {
     let what = ["tool", "function"].iter().find_map(|source| name.strip_prefix(source));
-    name == "observation"
-        || what.is_some_and(|what| ["result", "response", "output"].iter().any(|it| what.contains(it)))
+    what.is_some_and(|what| ["result", "response", "output"].iter().any(|it| what.contains(it)))
 }
 
 fn is_harness_tag(name: &str) -> bool {
-    ["", "message", "note", "notice", "notification", "info", "event"]
-        .contains(&name.strip_prefix("system").unwrap_or("?"))
-        || name.ends_with("reminder")
+    let is_of_system = |what| ["", "message", "note", "notice", "notification", "info", "event"].contains(&what);
+    name.strip_prefix("system").is_some_and(is_of_system) || name.ends_with("reminder")
 }
 
 /// A context that Tersely built can be read again.
@@ -94,8 +93,15 @@ fn own_summary(text: &str) -> Option<usize> {
     Some(text.len() - fenced.len() + element(fenced, "summary")?.whole.len())
 }
 
+/// It stands for a history only where Tersely puts one. Anywhere else, a person pasted it or a tool printed it.
 fn summary<'a>(summary: Marked<'a>, found: &mut Findings<'a>) {
-    found.add_decoded(Kind::Summary, summary.whole, child(summary.whole, "summary").unwrap_or_default());
+    if found.in_output || !found.leads_block(summary.whole) {
+        found.add(Kind::Notice, summary.whole);
+    } else if found.opens_history {
+        found.add_decoded(Kind::Summary, summary.whole, child(summary.whole, "summary").unwrap_or_default());
+    } else {
+        found.add(Kind::Request, summary.whole);
+    }
 }
 
 fn invoked_earlier<'a>(note: Marked<'a>, found: &mut Findings<'a>) {

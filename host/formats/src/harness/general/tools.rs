@@ -109,9 +109,9 @@ pub(super) fn waits_for_the_user(call: &ToolCall) -> bool {
 
 fn question(call: &ToolCall) -> Option<String> {
     let name = plain_name(call);
-    if !(name == "question"
-        || ["askuser", "askquestion", "askfollowup", "userinput"].iter().any(|it| name.contains(it)))
-    {
+    // A server's `ask_question` asks a search engine or a model, so only a harness's own tool counts by that name.
+    let is_own = ["question", "askquestion"].contains(&name.as_str());
+    if !is_own && !["askuser", "askfollowup", "userinput"].iter().any(|it| name.contains(it)) {
         return None;
     }
     let line = |question: &Value| {
