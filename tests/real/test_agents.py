@@ -101,3 +101,24 @@ def test_opencodes_subagent_belongs_to_its_session(desk_for):
     assert FACT in last_result(desk.model.subagent_turns[-1])
     [session] = desk.sessions()
     assert (session["key"], session["model"]) == ("agent:main:proxy:anthropic:job", "claude-sonnet-4-5")
+
+
+@both
+def test_an_http_proxy_never_sees_the_requests_to_the_daemon(desk_for, agent):
+    desk = desk_for(agent)
+    desk.configure(gateway={"port": free_port()})
+    desk.tersely.run("setup", agent)
+    desk.env["NO_PROXY"] = "example.test"
+    desk.run_alone(*ASK[agent], "--model", BUILT_IN, "Hello.")
+    assert [request.path.partition("?")[0] for request in desk.model.turns] == ["/v1/messages"]
+    assert len(desk.sessions()) == 1
+
+
+@both
+def test_run_does_not_use_a_stale_script(desk_for, agent):
+    desk = desk_for(agent)
+    desk.tersely.run("setup", agent)
+    [script] = desk.home.rglob("tersely.js")
+    script.write_text(script.read_text().replace('"command":"', '"command":"/moved'))
+    desk.run(*ASK[agent], "--model", BUILT_IN, FACT, steps=[searching(agent), "Found."])
+    assert FACT in last_result(desk.model.turns[-1])

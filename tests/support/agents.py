@@ -184,6 +184,14 @@ class Desk:
     def run_alone(self, *arguments, steps=()):
         return self._run([self.agent, *arguments], steps)
 
+    def stopped(self, *arguments):
+        """What the agent says when, run alone, it must not call any model."""
+        before = len(self.mock.requests)
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 60}
+        done = subprocess.run([self.agent, *arguments], env=self.env, cwd=self.project, **options)
+        assert len(self.mock.requests) == before
+        return done.stdout + done.stderr
+
     def _run(self, command, steps):
         self.model.steps.extend(steps)
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 300}

@@ -4,17 +4,21 @@
 //! it ends, one of them takes over its port, so no command depends on another's lifetime.
 
 use std::fs::File;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use tersely_gateway::GatewayError;
 use tersely_gateway::config::Config;
-use tersely_gateway::{GatewayError, Home, HomeLock, private_file};
+use tersely_gateway::private_file;
+use tersely_gateway::{Home, HomeLock};
+use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::client::{Owner, claim};
-use crate::{logs, output, serve, setup};
+use crate::port::{self, Conflict, Holder};
+use crate::{logs, output, serve};
 
 /// The two locks of a process that has ended are not lifted at quite the same moment.
 const HANDOVER: (Duration, u32) = (Duration::from_millis(10), 100);
@@ -35,15 +39,40 @@ pub struct Attached {
 }
 
 impl Attached {
+    /// Prefers the configured port, as an agent that is set up meanwhile will call that one.
     pub async fn to(home: &Home) -> Result<Self> {
+        Self::with(home, async || {
+            let server = Config::load(home)?.gateway;
+            match TcpListener::bind((server.bind, server.port)).await {
+                Ok(listener) => Ok(listener),
+                Err(_) => serve::listen(home, Some(0)).await,
+            }
+        })
+        .await
+    }
+
+    /// For an agent that calls this address whatever happens.
+    pub async fn at(home: &Home, called: SocketAddr) -> Result<Self> {
+        if let Holder::Wrong(conflict) = port::holder(home, called)? {
+            return Err(conflict.error(home));
+        }
+        let attached = Self::with(home, async || serve::listen(home, Some(called.port())).await).await?;
+        let daemon = attached.address;
+        if daemon != called {
+            attached.leave(Summaries::Drop).await;
+            return Err(Conflict::DaemonElsewhere { called, daemon }.error(home));
+        }
+        Ok(attached)
+    }
+
+    async fn with(home: &Home, listen: impl AsyncFnOnce() -> Result<TcpListener>) -> Result<Self> {
         let (owner, home, (leave, left)) = (claim(home).await?, home.clone(), oneshot::channel());
         let path = home.path().join("lock.temporary");
         let turn = private_file().write(true).open(&path).map_err(GatewayError::file("open", path))?;
         let is_held = turn.try_lock().is_err();
         let (address, task) = match owner {
             Owner::Us(lock) => {
-                let port = port_for(&home)?;
-                let (address, serving) = serve_here(home, lock, port, turn, left).await?;
+                let (address, serving) = serve_here(home, lock, listen().await?, turn, left).await?;
                 (address, tokio::spawn(serving))
             }
             Owner::Daemon(address) if is_held => (address, tokio::spawn(stand_by(home, address, turn, left))),
@@ -62,27 +91,20 @@ impl Attached {
     }
 }
 
-/// Any free port will do, unless an agent's settings name the configured one.
-fn port_for(home: &Home) -> Result<u16> {
-    let server = Config::load(home)?.gateway;
-    let is_wanted = setup::is_any(home) && TcpListener::bind((server.bind, server.port)).is_ok();
-    Ok(if is_wanted { server.port } else { 0 })
-}
-
 async fn serve_here(
     home: Home,
     lock: HomeLock,
-    port: u16,
+    listener: TcpListener,
     turn: File,
     left: oneshot::Receiver<Summaries>,
 ) -> Result<(SocketAddr, impl Future<Output = Result<()>>)> {
     // The terminal belongs to the command.
     logs::to_file(&home, false)?;
-    let (gateway, listener, address) = serve::start(home, lock, Some(port)).await?;
-    let stopping = gateway.clone();
+    let (gateway, address) = serve::start(home, lock, &listener).await?;
+    let (sessions, tasks) = (gateway.clone(), gateway.clone());
     tokio::spawn(async move {
         if left.await == Ok(Summaries::Finish)
-            && let Some(running) = stopping.running_compactions()
+            && let Some(running) = sessions.running_compactions()
             && let Ok(interrupted) = serve::stop_signal()
         {
             let _spinner = output::spinner("Finishing a summary; Ctrl-C drops it");
@@ -91,7 +113,7 @@ async fn serve_here(
                 () = interrupted => {}
             }
         }
-        stopping.stop();
+        tasks.stop();
     });
     Ok((address, async move {
         tersely_server::serve(gateway, listener).await?;
@@ -108,7 +130,8 @@ async fn stand_by(home: Home, address: SocketAddr, turn: File, mut left: oneshot
     };
     for _ in 0..HANDOVER.1 {
         if let Ok(lock) = home.lock() {
-            return serve_here(home, lock, address.port(), turn, left).await?.1.await;
+            let listener = serve::listen(&home, Some(address.port())).await?;
+            return serve_here(home, lock, listener, turn, left).await?.1.await;
         }
         tokio::time::sleep(HANDOVER.0).await;
     }

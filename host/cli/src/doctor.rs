@@ -1,11 +1,19 @@
-//! `tersely doctor`.
+//! `tersely doctor`: checks the configuration, the files, the stores, the plugins and the models in use.
+//!
+//! Examining changes nothing and needs no lock, so it works beside a daemon and when none can
+//! start. A finding may carry a fix, which is applied only on request.
 
 use anyhow::Result;
+use clap::ValueEnum;
 use serde_json::json;
 use tersely_gateway::Home;
-use tersely_gateway::doctor::{self, Finding, Level};
+use tersely_gateway::config::Config;
 
+use crate::harness::{Harness, Installed};
 use crate::output::{hinted, print, print_json, spinner, warn};
+use crate::port::{self, Holder};
+use crate::serve;
+use tersely_gateway::doctor::{Finding, Level, examine, examine_files};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,12 +29,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, home: Home) -> Result<()> {
-    let fixable = if args.fix { doctor::examine_files(&home) } else { Vec::new() };
+    let fixable = if args.fix { examine_files(&home) } else { Vec::new() };
     let fixes = fixable.iter().filter_map(|finding| finding.fix.as_ref());
     let fixed: Vec<_> = fixes.filter_map(|fix| fix.apply(&home).inspect_err(|error| warn(error)).ok()).collect();
 
     let working = spinner("Checking");
-    let findings = doctor::examine(&home, args.offline).await;
+    let mut findings = examine(&home, args.offline).await;
+    for &agent in Harness::value_variants() {
+        let installed = agent.installed().filter(|installed| installed.home.path() == home.path());
+        findings.extend(installed.map(|installed| examine_set_up(agent.name(), &installed)));
+    }
     drop(working);
     if args.json {
         print_json(&json!({ "fixed": fixed, "findings": findings }))?;
@@ -37,6 +49,30 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     match findings.iter().filter(|finding| finding.level == Level::Error).count() {
         0 => Ok(()),
         errors => Err(hinted(format!("checks that failed: {errors}"), "follow each one's hint, and run this again")),
+    }
+}
+
+fn examine_set_up(name: &str, Installed { program, home, address, .. }: &Installed) -> Finding {
+    let finding = |level, message: String, hint| Finding {
+        area: "agent",
+        level,
+        message: format!("{name}: {message}"),
+        hint,
+        fix: None,
+    };
+    let again = Some(format!("run `tersely setup {name}` again"));
+    if !program.is_file() {
+        return finding(Level::Error, format!("it starts {}, which is gone", program.display()), again);
+    }
+    let Some(called) = *address else { return finding(Level::Ok, "set up".into(), None) };
+    if let Ok(Holder::Wrong(conflict)) = port::holder(home, called) {
+        return finding(Level::Error, conflict.problem(), Some(conflict.hint(home)));
+    }
+    match Config::load(home).map(|config| serve::reachable((config.gateway.bind, config.gateway.port).into())) {
+        Ok(configured) if configured != called => {
+            finding(Level::Warning, format!("it calls {called}, but the configuration now has {configured}"), again)
+        }
+        _ => finding(Level::Ok, format!("set up to call {called}"), None),
     }
 }
 

@@ -9,10 +9,13 @@ mod console;
 mod doctor;
 mod eval;
 mod harness;
+mod hook;
 mod logs;
 mod mcp;
 mod output;
 mod plugin;
+mod port;
+mod record;
 mod route;
 mod run;
 mod search;
@@ -52,7 +55,10 @@ enum Command {
     /// Put a coding agent behind the proxy for good, in its own settings
     Setup(setup::Args),
     /// Serve recall to an agent, over MCP on standard input and output
-    Mcp,
+    Mcp(mcp::Args),
+    /// Stop Claude Code's prompt unless it would reach the daemon; `setup` installs this
+    #[command(hide = true)]
+    ClaudeHook,
     /// Talk to the configured model in the terminal
     Chat(chat::Args),
     /// Open the daemon's console in a browser, signed in
@@ -91,7 +97,8 @@ impl Command {
             Self::Console(args) => console::run(args, home).await,
             Self::Run(args) => run::run(args, home).await,
             Self::Setup(args) => setup::run(args, &home),
-            Self::Mcp => mcp::run(home).await,
+            Self::Mcp(args) => mcp::run(args, home).await,
+            Self::ClaudeHook => hook::run(home).await,
             Self::Chat(args) => chat::run(args, home).await,
             Self::Status(args) => status::run(args, home).await,
             Self::Sessions(args) => sessions::run(args, home).await,
@@ -114,7 +121,7 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    if !matches!(command, Command::Serve(_) | Command::Run(_) | Command::Mcp | Command::Chat(_)) {
+    if !matches!(command, Command::Serve(_) | Command::Run(_) | Command::Mcp(_) | Command::Chat(_)) {
         logs::warnings_to_stderr();
     }
     let run = || {

@@ -3,7 +3,8 @@
 //! It passes each message to the daemon's `/mcp`, so no agent's settings hold the token. If no daemon
 //! is running it serves as one, so an agent that has been set up needs nothing started first.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,31 +18,79 @@ use tokio::task::JoinSet;
 use crate::attach::{Attached, Summaries};
 use crate::client::{self, Client};
 use crate::route::{Proxy, variable};
-use crate::serve;
+use crate::{output, serve};
 
 /// The name that `tersely run --session` gave, for the routes of pi's and opencode's scripts.
 pub const SESSION_VARIABLE: &str = "TERSELY_SESSION";
 const PARSE_ERROR: i32 = -32700;
+const METHOD_NOT_FOUND: i32 = -32601;
 const INTERNAL_ERROR: i32 = -32603;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address that the agent's base URL names; fail unless the daemon is, or can be, there
+    #[arg(long, value_name = "IP:PORT")]
+    at: Option<SocketAddr>,
+}
 
 struct Bridge {
     client: Client,
     proxy: Proxy,
 }
 
-pub async fn run(home: Home) -> Result<()> {
-    let (config, stop) = (Config::load(&home)?, serve::stop_signal()?);
-    let daemon = Attached::to(&home).await?;
-    let bridge = Arc::new(Bridge {
-        client: Client::of_daemon(&home, daemon.address)?,
-        proxy: Proxy::new(config, daemon.address, variable(SESSION_VARIABLE))?,
-    });
+pub async fn run(args: Args, home: Home) -> Result<()> {
+    let stop = serve::stop_signal()?;
+    let (daemon, bridge) = match start(&home, args.at).await {
+        Ok(started) => started,
+        Err(error) => {
+            tokio::select! {
+                _ = refuse(&error) => {}
+                () = stop => {}
+            }
+            return Err(error);
+        }
+    };
     let (done, summaries) = tokio::select! {
         done = bridge.serve() => (done, Summaries::Finish),
         () = stop => (Ok(()), Summaries::Drop),
     };
     daemon.leave(summaries).await;
     done
+}
+
+async fn start(home: &Home, address: Option<SocketAddr>) -> Result<(Attached, Arc<Bridge>)> {
+    let config = Config::load(home)?;
+    let daemon = match address {
+        Some(address) => Attached::at(home, address).await?,
+        None => Attached::to(home).await?,
+    };
+    let client = Client::of_daemon(home, daemon.address)?;
+    let proxy = Proxy::new(config, daemon.address, variable(SESSION_VARIABLE))?;
+    Ok((daemon, Arc::new(Bridge { client, proxy })))
+}
+
+/// An agent hides a server's standard error, but shows the answer to its handshake.
+async fn refuse(error: &anyhow::Error) -> Result<()> {
+    if std::io::stdin().is_terminal() {
+        return Ok(());
+    }
+    let mut lines = BufReader::new(tokio::io::stdin()).lines();
+    while let Some(line) = lines.next_line().await? {
+        let message: Value = serde_json::from_str(&line).unwrap_or_default();
+        let Some(id) = message.get("id") else { continue };
+        // Told that this method is missing, a client tries `initialize`. After another error, Codex shows neither.
+        let is_probe = message["method"] == "server/discover";
+        let code = if is_probe { METHOD_NOT_FOUND } else { INTERNAL_ERROR };
+        writeln!(std::io::stdout(), "{}", failure(id, code, output::explain(error)))?;
+        if !is_probe {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn failure(id: &Value, code: i32, message: String) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
 }
 
 impl Bridge {
@@ -59,7 +108,6 @@ impl Bridge {
 
     /// None for a message that is no request. The daemon keeps nothing between calls, so it needs none of those.
     async fn answer(&self, line: &str) -> Option<Value> {
-        let failure = |id: &Value, code, message: String| json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } });
         let message: Value = match serde_json::from_str(line) {
             Ok(message) => message,
             Err(_) if line.trim().is_empty() => return None,
@@ -75,7 +123,8 @@ impl Bridge {
 
     fn route(&self, asked: &Value) -> Option<Value> {
         let route = self.proxy.route(asked["baseUrl"].as_str(), asked["provider"].as_str()?)?;
-        Some(json!({ "baseUrl": route.to_string(), "compacts": self.proxy.compacts(&route) }))
+        let (compacts, no_proxy) = (self.proxy.compacts(&route), self.proxy.no_proxy(variable));
+        Some(json!({ "baseUrl": route.to_string(), "compacts": compacts, "noProxy": no_proxy }))
     }
 
     async fn forward(&self, method: &str, message: &Value) -> Result<Value> {

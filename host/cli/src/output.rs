@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
-use console::style;
 use serde::Serialize;
 use tersely_gateway::GatewayError;
 use tersely_sandbox::printable;
 use tersely_server::ApiError;
+
+use console::style;
 
 /// An error whose last line says what to do.
 pub fn hinted(problem: impl Display, hint: impl Display) -> anyhow::Error {
@@ -22,11 +23,15 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
+    eprintln!("{} {}", style("error:").for_stderr().red().bold(), printable(&explain(error)));
+    ExitCode::FAILURE
+}
+
+/// An error with its causes and its hint.
+pub fn explain(error: &anyhow::Error) -> String {
     let own = error.downcast_ref::<GatewayError>().map(GatewayError::hint);
     let hint = own.or_else(|| error.downcast_ref::<ApiError>().map(|error| error.hint.clone()));
-    let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
-    eprintln!("{} {}", style("error:").for_stderr().red().bold(), printable(&format!("{error:#}{hint}")));
-    ExitCode::FAILURE
+    format!("{error:#}{}", hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default())
 }
 
 pub fn warn(text: impl Display) {

@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 
 use anyhow::Result;
+use tersely_gateway::SessionKey;
 use tersely_gateway::config::Config;
-use tersely_gateway::{Home, SessionKey, recall_token};
+use tersely_gateway::{Home, recall_token};
 use tokio::process::Command;
 
 use crate::attach::{Attached, Summaries};
@@ -14,7 +15,8 @@ use crate::client::escape;
 use crate::harness::{Harness, Launch, Site};
 use crate::mcp::SESSION_VARIABLE;
 use crate::output::{self, hinted};
-use crate::route::{Proxy, variable};
+use crate::record::Record;
+use crate::route::{NO_PROXY, Proxy, add_provider_hint, has_http_proxy, variable};
 use crate::settings::Files;
 
 /// For each provider: whether its clients expect the API's version in a base URL, and the variables they read.
@@ -36,15 +38,30 @@ pub struct Args {
 pub async fn run(args: Args, home: Home) -> Result<()> {
     let config = Config::load(&home)?;
     let recall = args.session.as_deref().map(|name| SessionKey::of_proxy("*", name.trim())).transpose()?;
+    let (agent, mut files, mut session) =
+        (Harness::of_program(&args.command[0]), Files::default(), args.session.clone());
+    if let Some(agent) = agent {
+        // Else a set-up's values would pass for the user's, and outrank the shell's.
+        let record = Record::read(&home, agent)?;
+        if let Err(error) = record.undo(&mut files) {
+            output::warn(format!("{error:#}"));
+        }
+        session = session.or(record.session);
+    }
     let daemon = Attached::to(&home).await?;
-    let proxy = Proxy::new(config, daemon.address, args.session.clone())?;
+    let proxy = Proxy::new(config, daemon.address, session)?;
 
-    let launch = launch(&Site { home: &home, proxy: &proxy, files: &Files::default() }, &args.command);
+    let (site, arguments) = (Site { home: &home, proxy: &proxy, files: &files }, &args.command[1..]);
+    let launch = agent.map_or_else(|| launch_program(&site, arguments), |agent| launch_agent(&site, agent, arguments));
     let mut command = Command::new(&args.command[0]);
-    command.args(launch.arguments).envs(launch.variables).envs(no_proxy());
+    // An agent may have an HTTP proxy in files of its own.
+    if agent.is_some() || has_http_proxy() {
+        command.envs(NO_PROXY.map(|name| (name, proxy.no_proxy(variable))));
+    }
+    command.args(launch.arguments).envs(launch.variables);
     command.envs(args.session.map(|name| (SESSION_VARIABLE, name)));
     if let Some(key) = recall {
-        command.env("TERSELY_MCP_URL", format!("{}/mcp/{}", proxy.origin(), escape(key.rest())));
+        command.env("TERSELY_MCP_URL", format!("http://{}/mcp/{}", proxy.address, escape(key.rest())));
         command.env("TERSELY_MCP_TOKEN", recall_token(&home.token()?, &key));
     }
     let code = supervise(&mut command).await.unwrap_or_else(|cause| {
@@ -58,26 +75,27 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     std::process::exit(code)
 }
 
-/// An agent that Tersely cannot serve starts as it would have without it.
-fn launch(site: &Site, command: &[OsString]) -> Launch {
-    let unchanged = Launch { arguments: command[1..].to_vec(), ..Launch::default() };
+fn launch_program(site: &Site, arguments: &[OsString]) -> Launch {
     let (variables, left_alone) = base_urls(site.proxy);
-    let Some(agent) = Harness::of_program(&command[0]) else {
-        // A value is not shown, as a URL can hold a key.
-        for name in left_alone {
-            output::warn(format!(
-                "{name} is left as it is, so requests to it are not compacted\n\
-                 hint: add its address to config.json5, as `models.providers.<name>.baseUrl`"
-            ));
-        }
-        return Launch { variables, ..unchanged };
-    };
-    match agent.launch(site, &command[1..]) {
-        Ok(Some(launch)) => Launch { variables: [variables, launch.variables].concat(), ..launch },
+    // A value is not shown, as a URL can hold a key.
+    for name in left_alone {
+        let api = if name.starts_with("ANTHROPIC") { "anthropic-messages" } else { "openai-completions" };
+        let problem = format!("{name} is left as it is, so requests to it are not compacted");
+        output::warn(hinted(problem, add_provider_hint(site.home, api)));
+    }
+    Launch { arguments: arguments.to_vec(), variables, ..Launch::default() }
+}
+
+/// An agent that Tersely cannot serve starts as it would have without it.
+fn launch_agent(site: &Site, agent: Harness, arguments: &[OsString]) -> Launch {
+    let unchanged = Launch { arguments: arguments.to_vec(), ..Launch::default() };
+    match agent.launch(site, arguments) {
+        Ok(Some(launch)) => Launch { variables: [base_urls(site.proxy).0, launch.variables].concat(), ..launch },
         Ok(None) => unchanged,
         Err(error) => {
             output::warn(format!("{} runs without Tersely: {error:#}", agent.name()));
-            unchanged
+            // This fails if its settings cannot be read, which the warning has just said.
+            agent.launch_alone(site, arguments).unwrap_or(unchanged)
         }
     }
 }
@@ -99,19 +117,6 @@ fn base_urls(proxy: &Proxy) -> (Vec<(&'static str, String)>, Vec<&'static str>) 
         }
     }
     (urls, left_alone)
-}
-
-/// Plain HTTP to loopback must not go out through a company's proxy, keys and all.
-fn no_proxy() -> Vec<(&'static str, String)> {
-    let find = |name: &str| variable(name).or_else(|| variable(&name.to_uppercase()));
-    let listed = find("no_proxy");
-    if listed.as_deref() == Some("*")
-        || ["http_proxy", "https_proxy", "all_proxy"].into_iter().all(|n| find(n).is_none())
-    {
-        return Vec::new();
-    }
-    let list = listed.map(|list| list + ",").unwrap_or_default() + "127.0.0.1";
-    vec![("no_proxy", list.clone()), ("NO_PROXY", list)]
 }
 
 /// Runs the command to its end, passing signals on, and gives its exit code.

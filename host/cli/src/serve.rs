@@ -30,7 +30,8 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     };
     logs::to_file(&home, true)?;
     let stop = stop_signal()?;
-    let (gateway, listener, address) = start(home, lock, args.port).await?;
+    let listener = listen(&home, args.port).await?;
+    let (gateway, address) = start(home, lock, &listener).await?;
     tracing::info!("listening on http://{address}; the token is in {}", gateway.home().path().join("token").display());
     let stopping = gateway.clone();
     tokio::spawn(async move {
@@ -42,12 +43,11 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     Ok(())
 }
 
-/// Opens the gateway and its port, and tells other commands where to find it.
-pub async fn start(home: Home, lock: HomeLock, port: Option<u16>) -> Result<(Arc<Gateway>, TcpListener, SocketAddr)> {
-    let config = Config::load(&home)?;
-    let wanted = SocketAddr::new(config.gateway.bind, port.unwrap_or(config.gateway.port));
-    let gateway = Gateway::open(home, config, Role::Daemon(lock)).await?;
-    let listener = TcpListener::bind(wanted).await.map_err(|cause| match cause.kind() {
+/// Opens this port, or else the configured one.
+pub async fn listen(home: &Home, port: Option<u16>) -> Result<TcpListener> {
+    let server = Config::load(home)?.gateway;
+    let wanted = SocketAddr::new(server.bind, port.unwrap_or(server.port));
+    TcpListener::bind(wanted).await.map_err(|cause| match cause.kind() {
         ErrorKind::AddrInUse => {
             hinted(format!("port {} is already in use", wanted.port()), "choose another with --port")
         }
@@ -55,10 +55,16 @@ pub async fn start(home: Home, lock: HomeLock, port: Option<u16>) -> Result<(Arc
             format!("cannot listen on {wanted}: {cause}"),
             "check `gateway.bind`, or choose another port with --port",
         ),
-    })?;
+    })
+}
+
+/// Opens the gateway, and tells other commands where to find it.
+pub async fn start(home: Home, lock: HomeLock, listener: &TcpListener) -> Result<(Arc<Gateway>, SocketAddr)> {
+    let config = Config::load(&home)?;
+    let gateway = Gateway::open(home, config, Role::Daemon(lock)).await?;
     let address = reachable(listener.local_addr()?);
     gateway.home().announce(address)?;
-    Ok((gateway, listener, address))
+    Ok((gateway, address))
 }
 
 /// The address at which this machine reaches a listener.

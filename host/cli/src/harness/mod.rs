@@ -4,7 +4,7 @@
 //! Tersely compacts them. Recall is the MCP server `tersely mcp`.
 
 mod arguments;
-mod claude;
+pub mod claude;
 mod codex;
 mod extension;
 mod opencode;
@@ -16,9 +16,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::ValueEnum;
-pub use site::{Launch, Site};
+pub use site::{Installed, Launch, Plan, Site};
 
-use crate::settings::Edit;
+use crate::settings::Applied;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Harness {
@@ -55,7 +55,37 @@ impl Harness {
         }
     }
 
-    pub fn setup(self, site: &Site) -> Result<Vec<Edit>> {
+    /// Starts it as if it had never been set up.
+    pub fn launch_alone(self, site: &Site, arguments: &[OsString]) -> Result<Launch> {
+        match self {
+            Self::Claude => claude::launch_alone(site, arguments),
+            Self::Codex => codex::launch_alone(site, arguments),
+            // Their scripts decide for themselves.
+            Self::Pi | Self::Opencode => Ok(Launch { arguments: arguments.to_vec(), ..Launch::default() }),
+        }
+    }
+
+    /// None if its files show no set-up, or cannot be read.
+    pub fn installed(self) -> Option<Installed> {
+        match self {
+            Self::Claude => claude::installed(),
+            Self::Codex => codex::installed(),
+            Self::Pi => extension::installed(&pi::script_file().ok()?),
+            Self::Opencode => extension::installed(&opencode::script_file().ok()?),
+        }
+    }
+
+    /// The changes of a set-up whose list is gone, known by their shape.
+    pub fn recognise(self, installed: &Installed) -> Result<Vec<Applied>> {
+        match self {
+            Self::Claude => claude::recognise(installed),
+            Self::Codex => codex::recognise(installed),
+            Self::Pi => extension::recognise(&pi::script_file()?),
+            Self::Opencode => extension::recognise(&opencode::script_file()?),
+        }
+    }
+
+    pub fn setup(self, site: &Site) -> Result<Plan> {
         match self {
             Self::Claude => claude::setup(site),
             Self::Codex => codex::setup(site),

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::site::{Launch, Site, folder, text_of};
+use super::site::{Launch, Plan, Site, folder, text_of};
 use super::{arguments, extension};
 use crate::output::hinted;
 use crate::route::variable;
-use crate::settings::{Edit, json};
+use crate::settings::json;
 
 const SCRIPT: &str = include_str!("scripts/opencode.js");
 /// Its text is merged over the configuration files.
@@ -19,20 +19,19 @@ pub fn launch(site: &Site, given: &[OsString]) -> Result<Launch> {
     if arguments::first_of(given, &["--pure"]).is_some() {
         return Err(hinted("with --pure it loads no plugin", "leave that option out to use Tersely"));
     }
-    let file = extension::for_one_run(site, SCRIPT, Some(&installed()?))?;
-    let mut variables = Vec::new();
-    if let Some(file) = &file {
+    let mut launch = extension::for_one_run(site, SCRIPT, Some(&script_file()?))?;
+    if let Some(file) = &launch.temporary_file {
         let own = variable(INLINE_CONFIG).unwrap_or_default();
         let config = json::add(&own, &["plugin".into()], &text_of(file)?.into());
-        variables.push((INLINE_CONFIG, config.with_context(|| format!("cannot add to {INLINE_CONFIG}"))?));
+        launch.variables.push((INLINE_CONFIG, config.with_context(|| format!("cannot add to {INLINE_CONFIG}"))?));
     }
-    Ok(Launch { arguments: given.to_vec(), variables, temporary_file: file })
+    Ok(Launch { arguments: given.to_vec(), ..launch })
 }
 
-pub fn setup(site: &Site) -> Result<Vec<Edit>> {
-    Ok(vec![Edit::write(&installed()?, extension::bundle(site, SCRIPT)?)])
+pub fn setup(site: &Site) -> Result<Plan> {
+    extension::setup(site, SCRIPT, &script_file()?)
 }
 
-fn installed() -> Result<PathBuf> {
+pub fn script_file() -> Result<PathBuf> {
     Ok(folder("XDG_CONFIG_HOME", ".config")?.join("opencode/plugins/tersely.js"))
 }

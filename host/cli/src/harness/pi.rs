@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::site::{Launch, Site, folder};
+use super::site::{Launch, Plan, Site, folder};
 use super::{arguments, extension};
-use crate::settings::Edit;
 
 const SCRIPT: &str = include_str!("scripts/pi.js");
 const SUBCOMMANDS: [&str; 6] = ["config", "install", "list", "remove", "uninstall", "update"];
@@ -17,17 +16,17 @@ pub fn launch(site: &Site, given: &[OsString]) -> Result<Option<Launch>> {
         return Ok(None);
     }
     let reads_its_folder = arguments::first_of(given, &["--no-extensions", "-ne"]).is_none();
-    let installed = Some(installed()?).filter(|_| reads_its_folder);
-    let file = extension::for_one_run(site, SCRIPT, installed.as_deref())?;
-    let option = file.iter().flat_map(|file| ["--extension".into(), file.into()]);
+    let installed = Some(script_file()?).filter(|_| reads_its_folder);
+    let launch = extension::for_one_run(site, SCRIPT, installed.as_deref())?;
+    let option = launch.temporary_file.iter().flat_map(|file| ["--extension".into(), file.into()]);
     let arguments = option.chain(given.iter().cloned()).collect();
-    Ok(Some(Launch { arguments, temporary_file: file, ..Launch::default() }))
+    Ok(Some(Launch { arguments, ..launch }))
 }
 
-pub fn setup(site: &Site) -> Result<Vec<Edit>> {
-    Ok(vec![Edit::write(&installed()?, extension::bundle(site, SCRIPT)?)])
+pub fn setup(site: &Site) -> Result<Plan> {
+    extension::setup(site, SCRIPT, &script_file()?)
 }
 
-fn installed() -> Result<PathBuf> {
+pub fn script_file() -> Result<PathBuf> {
     Ok(folder("PI_CODING_AGENT_DIR", ".pi/agent")?.join("extensions/tersely.js"))
 }

@@ -31,7 +31,11 @@ enum Change {
         path: Vec<String>,
         item: Value,
     },
-    /// A file of Tersely's own, whose first line says so.
+    /// At the end of a text file.
+    Line {
+        line: String,
+    },
+    /// A file of Tersely's own.
     Write {
         text: String,
     },
@@ -43,6 +47,8 @@ pub struct Applied {
     pub edit: Edit,
     /// The value that was replaced.
     before: Option<Value>,
+    /// That value as it was written, in a TOML file.
+    spelling: Option<String>,
     /// How many keys of the path were there already. None if the file was not.
     existing_keys: Option<usize>,
 }
@@ -62,37 +68,69 @@ impl Edit {
         Self { file: file.into(), change: Change::Write { text } }
     }
 
+    pub fn line(file: &Path, line: String) -> Self {
+        Self { file: file.into(), change: Change::Line { line } }
+    }
+
+    /// As a change that was made earlier, of which there is no record.
+    pub fn found(self, before: Option<Value>) -> Applied {
+        Applied { edit: self, before, spelling: None, existing_keys: None }
+    }
+
+    /// Whether the file has it. One that cannot be read has not.
+    pub fn holds(&self, files: &Files) -> bool {
+        let Ok(Some(now)) = files.text(&self.file) else { return false };
+        let value_at = |path| at(&self.settings(files).ok()?, path).cloned();
+        match &self.change {
+            Change::Set { path, value } => value_at(path).as_ref() == Some(value),
+            Change::Add { path, item } => {
+                value_at(path).as_ref().and_then(Value::as_array).is_some_and(|list| list.contains(item))
+            }
+            Change::Line { line } => now.lines().any(|it| it == line),
+            Change::Write { text } => now == *text,
+        }
+    }
+
+    /// Whether one of the two would replace the other.
+    pub fn has_place_of(&self, other: &Self) -> bool {
+        self.file == other.file
+            && match (&self.change, &other.change) {
+                (Change::Set { path, .. }, Change::Set { path: other, .. }) => path == other,
+                (Change::Write { .. }, Change::Write { .. }) => true,
+                (change, other) => change == other,
+            }
+    }
+
     /// None if the file has it already, which an undo must then leave alone.
     pub fn apply(self, files: &mut Files) -> Result<Option<Applied>> {
+        if self.holds(files) {
+            return Ok(None);
+        }
         let old = files.text(&self.file)?;
-        let (new, before, existing_keys) = match &self.change {
-            Change::Write { text } if old.as_ref().is_some_and(|old| old.lines().next() != text.lines().next()) => {
-                return Err(hinted(format!("{} is not Tersely's", self.file.display()), "rename that file"));
+        let (text, mut before, mut spelling, mut existing_keys) = (old.as_deref().unwrap_or_default(), None, None, 0);
+        let new = match &self.change {
+            Change::Write { .. } if old.is_some() => {
+                let problem = format!("{} is not Tersely's, or you have changed it", self.file.display());
+                return Err(hinted(problem, "move that file away"));
             }
-            Change::Write { text } => (Ok(text.clone()), None, 0),
-            Change::Set { path, value } | Change::Add { path, item: value } => {
-                let (settings, text) = (self.settings(files)?, old.as_deref().unwrap_or_default());
-                let before = at(&settings, path);
-                let existing_keys = (1..=path.len()).take_while(|&keys| at(&settings, &path[..keys]).is_some()).count();
-                match self.change {
-                    _ if self.holds_in(&settings) => return Ok(None),
-                    Change::Add { .. } => (json::add(text, path, value), None, existing_keys),
-                    _ => (self.set_in(text, path, Some(value)), before.cloned(), existing_keys),
+            Change::Write { text } => Ok(text.clone()),
+            Change::Line { line } if text.is_empty() || text.ends_with('\n') => Ok(format!("{text}{line}\n")),
+            Change::Line { line } => Ok(format!("{text}\n{line}")),
+            Change::Add { path, item } => {
+                existing_keys = keys_present(&self.settings(files)?, path);
+                json::add(text, path, item)
+            }
+            Change::Set { path, value } => {
+                let settings = self.settings(files)?;
+                (before, existing_keys) = (at(&settings, path).cloned(), keys_present(&settings, path));
+                if self.is_toml() {
+                    spelling = toml::spelling(text, path).map_err(broken(&self.file))?;
                 }
+                self.set_in(text, path, Some(value))
             }
         };
         files.change(&self.file, Some(new.map_err(broken(&self.file))?));
-        Ok(Some(Applied { edit: self, before, existing_keys: old.map(|_| existing_keys) }))
-    }
-
-    fn holds_in(&self, settings: &Value) -> bool {
-        match &self.change {
-            Change::Set { path, value } => at(settings, path) == Some(value),
-            Change::Add { path, item } => {
-                at(settings, path).and_then(Value::as_array).is_some_and(|list| list.contains(item))
-            }
-            Change::Write { .. } => false,
-        }
+        Ok(Some(Applied { edit: self, before, spelling, existing_keys: old.map(|_| existing_keys) }))
     }
 
     fn is_toml(&self) -> bool {
@@ -114,20 +152,20 @@ impl Edit {
 }
 
 impl Applied {
-    /// False if the user has since given it another value, which stays.
-    pub fn undo(&self, files: &mut Files) -> Result<bool> {
-        let Self { edit, before, existing_keys } = self;
+    /// False if the user has since given it another value, which stays unless it `is_variant` of the one given.
+    pub fn undo(&self, files: &mut Files, is_variant: impl Fn(&Value, &Value) -> bool) -> Result<bool> {
+        let Self { edit, before, spelling, existing_keys } = self;
         let Some(text) = files.text(&edit.file)? else { return Ok(true) };
         let (path, undone) = match &edit.change {
-            Change::Write { text: written } => {
-                let is_ours = text.lines().next() == written.lines().next();
-                files.change(&edit.file, Some(text).filter(|_| !is_ours));
-                return Ok(is_ours);
-            }
-            Change::Add { path, item } => (path, json::take(&text, path, item)),
-            Change::Set { path, .. } => match edit.settings(files)? {
-                settings if edit.holds_in(&settings) => (path, edit.set_in(&text, path, before.as_ref())),
-                settings => return Ok(at(&settings, path) == before.as_ref()),
+            Change::Write { text: written } if text != *written => return Ok(false),
+            Change::Write { .. } => (&[][..], Ok(String::new())),
+            Change::Line { line } => (&[][..], Ok(without_line(&text, line))),
+            Change::Add { path, item } => (&path[..], json::take(&text, path, item)),
+            Change::Set { path, value } => match (at(&edit.settings(files)?, path), spelling) {
+                (now, _) if now == before.as_ref() => return Ok(true),
+                (now, _) if !now.is_some_and(|now| now == value || is_variant(value, now)) => return Ok(false),
+                (_, Some(spelling)) => (&path[..], toml::restore(&text, path, spelling)),
+                (_, None) => (&path[..], edit.set_in(&text, path, before.as_ref())),
             },
         };
         files.change(&edit.file, Some(undone.map_err(broken(&edit.file))?));
@@ -144,6 +182,21 @@ impl Applied {
         }
         Ok(true)
     }
+
+    pub fn describe_undo(&self) -> String {
+        match (&self.edit.change, self.replaced()) {
+            (Change::Set { path, .. }, Some(own)) => format!("{} is back to {own}", path.join(".")),
+            (Change::Set { path, .. }, None) => format!("{} is removed", path.join(".")),
+            (Change::Add { path, .. }, _) => format!("Tersely's entry in {} is removed", path.join(".")),
+            (Change::Line { .. }, _) => "Tersely's line is removed".into(),
+            (Change::Write { .. }, _) => "the script is removed".into(),
+        }
+    }
+
+    /// Only a number is shown: a URL or a server's entry can hold a key.
+    fn replaced(&self) -> Option<String> {
+        self.before.as_ref().map(|own| if own.is_number() { own.to_string() } else { "your own value".into() })
+    }
 }
 
 impl fmt::Display for Applied {
@@ -151,15 +204,22 @@ impl fmt::Display for Applied {
         match &self.edit.change {
             Change::Set { path, value } => write!(f, "{} = {value}", path.join("."))?,
             Change::Add { path, item } => write!(f, "{item} in {}", path.join("."))?,
+            Change::Line { line } => f.write_str(line)?,
             Change::Write { text } => write!(f, "a script of {} lines", text.lines().count())?,
         }
-        match &self.before {
-            // A server's entry can hold a token.
-            Some(Value::Object(_)) => write!(f, ", in place of your own"),
-            Some(before) => write!(f, ", in place of {before}"),
-            None => Ok(()),
-        }
+        self.replaced().map_or(Ok(()), |own| write!(f, ", in place of {own}"))
     }
+}
+
+fn without_line(text: &str, line: &str) -> String {
+    match text.strip_suffix(&format!("\n{line}")) {
+        Some(rest) => rest.into(),
+        None => text.split_inclusive('\n').filter(|it| it.trim_end() != line).collect(),
+    }
+}
+
+fn keys_present(settings: &Value, path: &[String]) -> usize {
+    (1..=path.len()).take_while(|&keys| at(settings, &path[..keys]).is_some()).count()
 }
 
 fn at<'a>(settings: &'a Value, path: &[String]) -> Option<&'a Value> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde_json::Value;
 use tersely_gateway::GatewayError;
 
@@ -37,6 +37,14 @@ impl Files {
     /// An empty object if there is no file.
     pub fn toml(&self, file: &Path) -> Result<Value> {
         toml::parse(&self.text(file)?.unwrap_or_default()).map_err(broken(file))
+    }
+
+    /// For a program that takes neither comments nor trailing commas.
+    pub fn require_plain_json(&self, file: &Path) -> Result<()> {
+        self.json(file)?;
+        let Some(text) = self.text(file)?.filter(|text| !text.trim().is_empty()) else { return Ok(()) };
+        let refuse = |cause| anyhow!("the agent takes plain JSON, with no comment or trailing comma: {cause}");
+        serde_json::from_str::<Value>(&text).map(drop).map_err(refuse).map_err(broken(file))
     }
 
     pub fn change(&mut self, file: &Path, text: Option<String>) {

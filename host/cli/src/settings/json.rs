@@ -1,5 +1,7 @@
 //! Changes one key of a JSON text, which may have comments. A path's missing objects are created.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
@@ -18,13 +20,12 @@ pub fn set(text: &str, path: &[String], value: &Value) -> Result<String> {
     let value = path[1..].iter().rfold(value.clone(), |inner, key| json!({ key: inner }));
     match object.get(&path[0]) {
         Some(_) if path.len() > 1 => anyhow::bail!("`{}` is not an object", path[0]),
-        Some(property) => {
-            property.set_value(if is_one_line(&object) { verbatim(value.to_string()) } else { input(&value) })
-        }
-        // The library would spread it over several lines, which no undo could take back.
+        Some(property) => match property.value().filter(|_| is_one_line(&object)) {
+            Some(old) => return Ok(splice(text, span(&old), &value.to_string())),
+            None => property.set_value(input(&value)),
+        },
         None if let Some(last) = object.properties().pop().filter(|_| is_one_line(&object)) => {
-            let own = last.value().map(|value| value.to_string()).unwrap_or_default();
-            last.set_value(verbatim(format!("{own}, {}: {value}", json!(path[0]))));
+            return Ok(insert_after(text, &last.into(), &format!("{}: {value}", json!(path[0]))));
         }
         None => drop(object.append(&path[0], input(&value))),
     }
@@ -49,8 +50,15 @@ pub fn add(text: &str, path: &[String], item: &Value) -> Result<String> {
     let root = tree(text)?;
     match deepest(&root, path)? {
         (object, [key]) if object.get(key).is_some() => {
-            object.array_value(key).with_context(|| format!("`{key}` is not a list"))?.append(input(item));
-            Ok(root.to_string())
+            let list = object.array_value(key).with_context(|| format!("`{key}` is not a list"))?;
+            Ok(match list.elements().pop() {
+                _ if !is_one_line(&list) => {
+                    list.append(input(item));
+                    root.to_string()
+                }
+                Some(last) => insert_after(text, &last, &item.to_string()),
+                None => splice(text, span(&list.into()), &json!([item]).to_string()),
+            })
         }
         _ => set(text, path, &json!([item])),
     }
@@ -64,6 +72,9 @@ pub fn take(text: &str, path: &[String], item: &Value) -> Result<String> {
         && let Some(element) = list.elements().into_iter().rfind(|it| it.to_serde_value().as_ref() == Some(item))
     {
         element.remove();
+        if list.children().iter().all(is_layout) {
+            list.replace_with(CstInputValue::Array(Vec::new()));
+        }
     }
     Ok(root.to_string())
 }
@@ -89,13 +100,28 @@ fn deepest<'a>(root: &CstRootNode, mut path: &'a [String]) -> Result<(CstObject,
     Ok((object, path))
 }
 
-fn is_one_line(object: &CstObject) -> bool {
-    !object.to_string().contains('\n')
+/// The library would spread such a node over several lines, which no undo could take back. So its text is spliced.
+fn is_one_line(node: &impl ToString) -> bool {
+    !node.to_string().contains('\n')
 }
 
-/// The library takes a number's text as it is.
-fn verbatim(text: String) -> CstInputValue {
-    CstInputValue::Number(text)
+fn insert_after(text: &str, last: &CstNode, member: &str) -> String {
+    let end = span(last).end;
+    splice(text, end..end, &format!(", {member}"))
+}
+
+fn splice(text: &str, at: Range<usize>, new: &str) -> String {
+    [&text[..at.start], new, &text[at.end..]].concat()
+}
+
+/// Where a node is in the text that it was parsed from.
+fn span(node: &CstNode) -> Range<usize> {
+    let levels = std::iter::once(node.clone()).chain(node.ancestors().map(CstNode::from));
+    let start = levels
+        .flat_map(|level| level.previous_siblings().collect::<Vec<_>>())
+        .map(|earlier| earlier.to_string().len())
+        .sum();
+    start..start + node.to_string().len()
 }
 
 fn is_layout(node: &CstNode) -> bool {

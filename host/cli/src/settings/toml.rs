@@ -7,6 +7,9 @@ use toml_edit::de::ValueDeserializer;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::{Decor, DocumentMut, Item, Table, TableLike};
 
+/// The key under which [`spelling`] keeps an item.
+const KEPT: &str = "kept";
+
 pub fn parse(text: &str) -> Result<Value> {
     Ok(toml_edit::de::from_document(document(text)?)?)
 }
@@ -20,16 +23,44 @@ pub fn value_of(value: &Value) -> Result<toml_edit::Value> {
 }
 
 pub fn set(text: &str, path: &[String], value: &Value) -> Result<String> {
-    let (mut document, mut value) = (document(text)?, value_of(value)?);
+    put(text, path, Item::Value(value_of(value)?))
+}
+
+/// What is at `path` as the user wrote it, comments included, for [`restore`].
+pub fn spelling(text: &str, path: &[String]) -> Result<Option<String>> {
+    let mut document = document(text)?;
     let (table, key) = holder(&mut document, path)?;
-    match table.get_mut(key) {
-        Some(Item::Value(old)) => {
-            *value.decor_mut() = old.decor().clone();
-            *old = value;
+    Ok(table.remove(key).map(|item| DocumentMut::from(Table::from_iter([(KEPT, item)])).to_string()))
+}
+
+pub fn restore(text: &str, path: &[String], spelling: &str) -> Result<String> {
+    put(text, path, document(spelling)?.remove(KEPT).context("the earlier value is missing")?)
+}
+
+/// The new item takes the place of the old one, and the comments around it.
+fn put(text: &str, path: &[String], new: Item) -> Result<String> {
+    let mut document = document(text)?;
+    let (table, key) = holder(&mut document, path)?;
+    match (table.get_mut(key), new) {
+        (Some(Item::Value(old)), Item::Value(mut new)) => {
+            *new.decor_mut() = old.decor().clone();
+            *old = new;
         }
-        _ => drop(table.insert(key, Item::Value(value).into_table().map_or_else(|value| value, Item::Table))),
+        (Some(Item::Table(old)), new) if new.is_table_like() => {
+            let mut new = new.into_table().unwrap_or_default();
+            *new.decor_mut() = old.decor().clone();
+            new.set_dotted(old.is_dotted());
+            move_to(&mut new, old.position());
+            *old = new;
+        }
+        (_, new) => drop(table.insert(key, new.into_table().map_or_else(|value| value, Item::Table))),
     }
     Ok(written_like(text, &document))
+}
+
+fn move_to(table: &mut Table, position: Option<isize>) {
+    table.set_position(position);
+    table.iter_mut().filter_map(|(_, item)| item.as_table_mut()).for_each(|inner| move_to(inner, position));
 }
 
 pub fn remove(text: &str, path: &[String]) -> Result<String> {

@@ -1,13 +1,11 @@
-// Written by Tersely, to send this agent's requests through its proxy. `tersely setup AGENT --undo` removes it.
+/* global SERVER, STANDS_BACK */
 
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 
-/** How to start `tersely mcp`. Tersely fills this in. */
-const SERVER = JSON.parse("SERVER");
-
 /** Starts `tersely mcp`, which ends with the agent. Gives null if it cannot, and the agent then works on its own. */
-export async function connect() {
+async function connect() {
+  if (STANDS_BACK) return null;
   const server = spawn(SERVER.command, SERVER.args, {
     env: { ...process.env, ...SERVER.env },
     stdio: ["pipe", "pipe", "ignore"],
@@ -49,7 +47,12 @@ export async function connect() {
       tools: listed.tools,
 
       /** `{baseUrl, compacts}` for a client of `provider` that has this base URL or none. Null if there is no route. */
-      route: (provider, baseUrl) => request("tersely/route", { provider, baseUrl }).catch(() => null),
+      async route(provider, baseUrl) {
+        const route = await request("tersely/route", { provider, baseUrl }).catch(() => null);
+        // Plain HTTP to the daemon must not go out through a company's proxy, key and all.
+        if (route) process.env.no_proxy = process.env.NO_PROXY = route.noProxy;
+        return route;
+      },
 
       async call(name, args, thread) {
         const result = await request("tools/call", { name, arguments: args, _meta: { "tersely/thread": thread } });

@@ -1,4 +1,4 @@
-import { connect } from "./client.js";
+/* global connect */
 
 /** The built-in providers that need no entry in the configuration, and the variable that moves each. */
 const BUILT_IN = { anthropic: "ANTHROPIC_BASE_URL", openai: "OPENAI_BASE_URL" };

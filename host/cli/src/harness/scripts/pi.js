@@ -1,4 +1,4 @@
-import { connect } from "./client.js";
+/* global connect */
 
 const APIS = ["anthropic-messages", "openai-completions", "openai-responses"];
 /** Where pi's built-in providers are, unless the user has moved them. */
