@@ -2,8 +2,8 @@
 
 #![no_main]
 
-// The gateway's crate would bring all of wasmtime with it.
-#[path = "../../host/gateway/src/turn/silent.rs"]
+// The engine's crate would bring all of wasmtime with it.
+#[path = "../../host/engine/src/silent.rs"]
 mod silent;
 
 libfuzzer_sys::fuzz_target!(|pieces: &str| {

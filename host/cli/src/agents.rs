@@ -3,7 +3,9 @@
 use anyhow::Result;
 use axum::http::Method;
 use serde_json::json;
-use tersely_gateway::{AgentStatus, DeletedAgent, Home, Status};
+use tersely_gateway::Home;
+use tersely_gateway::status::{AgentStatus, Status};
+use tersely_gateway::upkeep::DeletedAgent;
 
 use crate::client::{Client, escape};
 use crate::output::{count, print, print_json, print_table, spinner};

@@ -8,9 +8,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use tersely_gateway::GatewayError;
+use tersely_engine::EngineError;
+use tersely_engine::files::private_file;
 use tersely_gateway::config::Config;
-use tersely_gateway::private_file;
 use tersely_gateway::{Home, HomeLock};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -68,7 +68,7 @@ impl Attached {
     async fn with(home: &Home, listen: impl AsyncFnOnce() -> Result<TcpListener>) -> Result<Self> {
         let (owner, home, (leave, left)) = (claim(home).await?, home.clone(), oneshot::channel());
         let path = home.path().join("lock.temporary");
-        let turn = private_file().write(true).open(&path).map_err(GatewayError::file("open", path))?;
+        let turn = private_file().write(true).open(&path).map_err(EngineError::file("open", path))?;
         let is_held = turn.try_lock().is_err();
         let (address, task) = match owner {
             Owner::Us(lock) => {
@@ -100,8 +100,9 @@ async fn serve_here(
 ) -> Result<(SocketAddr, impl Future<Output = Result<()>>)> {
     // The terminal belongs to the command.
     logs::to_file(&home, false)?;
-    let (gateway, address) = serve::start(home, lock, &listener).await?;
-    let (sessions, tasks) = (gateway.clone(), gateway.clone());
+    let (daemon, address) = serve::start(home, lock, &listener).await?;
+    let engine = &daemon.gateway().engine;
+    let (sessions, tasks) = (engine.sessions.clone(), engine.tasks.clone());
     tokio::spawn(async move {
         if left.await == Ok(Summaries::Finish)
             && let Some(running) = sessions.running_compactions()
@@ -116,7 +117,7 @@ async fn serve_here(
         tasks.stop();
     });
     Ok((address, async move {
-        tersely_server::serve(gateway, listener).await?;
+        tersely_server::serve(daemon, listener).await?;
         // Kept to the end of the process, like the lock on the state folder.
         std::mem::forget(turn);
         Ok(())

@@ -1,21 +1,22 @@
 //! Calls the session API: the daemon's if one is running, or else the same routes in this process.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::Router;
 use axum::body::Body;
 use axum::http::{Method, Request, Response, header, request};
-use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tersely_engine::EngineError;
 use tersely_gateway::config::Config;
-use tersely_gateway::{Gateway, GatewayError, Home, HomeLock, Role};
-use tersely_server::ErrorBody;
+use tersely_gateway::{Gateway, Home, HomeLock, Role};
+use tersely_server::{Daemon, ErrorBody};
 use tower::ServiceExt;
 
 use crate::output::hinted;
@@ -31,7 +32,7 @@ pub struct Client {
 
 enum Transport {
     Daemon(SocketAddr, Box<legacy::Client<HttpConnector, Body>>),
-    InProcess(Arc<Gateway>, Router),
+    InProcess(Daemon, Router),
 }
 
 impl Transport {
@@ -50,8 +51,8 @@ pub async fn claim(home: &Home) -> Result<Owner> {
     let started = Instant::now();
     loop {
         match (home.lock(), home.address()) {
-            (Err(GatewayError::Locked(_)), Some(address)) => return Ok(Owner::Daemon(address)),
-            (Err(GatewayError::Locked(_)), None) if started.elapsed() < PATIENCE => tokio::time::sleep(RETRY).await,
+            (Err(EngineError::Locked(_)), Some(address)) => return Ok(Owner::Daemon(address)),
+            (Err(EngineError::Locked(_)), None) if started.elapsed() < PATIENCE => tokio::time::sleep(RETRY).await,
             (lock, _) => return Ok(Owner::Us(lock?)),
         }
     }
@@ -73,13 +74,14 @@ impl Client {
             Owner::Daemon(address) => Transport::daemon(address),
             Owner::Us(lock) => {
                 let gateway = Gateway::open(home.clone(), Config::load(&home)?, Role::Command(lock)).await?;
-                Transport::InProcess(gateway.clone(), tersely_server::router(gateway))
+                let daemon = Daemon::start(gateway).await;
+                Transport::InProcess(daemon.clone(), tersely_server::router(daemon))
             }
         };
         let client = Self { token: home.token()?, transport };
         let done = work(&client).await;
-        if let Transport::InProcess(gateway, _) = client.transport {
-            gateway.shutdown().await;
+        if let Transport::InProcess(daemon, _) = client.transport {
+            daemon.gateway().engine.shutdown().await;
         }
         done
     }

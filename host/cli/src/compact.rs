@@ -3,16 +3,18 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
+use tersely_engine::compact::{CompactOptions, CompactionResult, check_provider};
+use tersely_engine::context::ContextOptions;
+use tersely_engine::key::DEFAULT_AGENT;
+use tersely_engine::{EngineError, SessionKey};
 use tersely_formats::files::{self, MAX_FILE_BYTES, Reading};
 use tersely_formats::wire::Api;
 use tersely_gateway::config::Config;
-use tersely_gateway::{
-    CompactOptions, CompactionResult, ContextOptions, Gateway, GatewayError, Home, Role, SessionKey,
-};
+use tersely_gateway::{Gateway, Home, Role};
 use tersely_transcript::{AttemptOutcome, Entry};
+use tersely_transfer::write_transcript;
 
 use crate::output::{count, hinted, print, print_json, spinner, warn};
 
@@ -63,7 +65,7 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     let key = SessionKey::parse("file")?;
 
     let working = spinner("Compacting");
-    gateway.append_entries(&key, originals).await?;
+    gateway.engine.intake.append_entries(&key, originals).await?;
     let result = compact(&gateway, &key, args.budget).await;
     drop(working);
     let result = result?;
@@ -96,7 +98,7 @@ pub fn read(path: &Path) -> Result<Reading> {
         Some("-") => ("standard input".into(), read_all(&mut io::stdin())),
         _ => (path.display().to_string(), File::open(path).and_then(|mut file| read_all(&mut file))),
     };
-    read.map_err(GatewayError::file("read", path))?;
+    read.map_err(EngineError::file("read", path))?;
     let reading = files::read(&bytes).map_err(|error| hinted(format!("{name}: {error}"), error.hint()))?;
     reading.warnings.iter().for_each(|warning| warn(format!("{name}: {warning}")));
     Ok(reading)
@@ -108,7 +110,7 @@ pub async fn open(
     provider: Option<&str>,
     model: Option<&str>,
     instructions: Option<&str>,
-) -> Result<Arc<Gateway>> {
+) -> Result<Gateway> {
     let mut config = Config::load(&home)?;
     let settings = config.scratch_compaction();
     settings.enabled = true;
@@ -119,7 +121,12 @@ pub async fn open(
             Some(format!("{}\n{more}", settings.instructions.take().unwrap_or_default()).trim().into());
     }
     let gateway = Gateway::open(home, config, Role::Scratch).await?;
-    gateway.check_provider().await?;
+    let settings = gateway.config.engine_settings();
+    let agent = settings.agent(DEFAULT_AGENT);
+    if let Some(name) = &agent.compaction.provider {
+        let has_model = agent.model.is_some() || agent.compaction.model.is_some();
+        check_provider(gateway.config.plugins(), &settings.provider_name(name), has_model).await?;
+    }
     Ok(gateway)
 }
 
@@ -129,12 +136,13 @@ pub fn absolute_provider(name: &str) -> Result<String> {
     Ok(if is_file { std::path::absolute(name)?.display().to_string() } else { name.into() })
 }
 
-pub async fn compact(gateway: &Arc<Gateway>, key: &SessionKey, budget: Option<u32>) -> Result<CompactionResult> {
+pub async fn compact(gateway: &Gateway, key: &SessionKey, budget: Option<u32>) -> Result<CompactionResult> {
     if budget.is_none() {
-        return Ok(gateway.compact(key, CompactOptions::default()).await?);
+        return Ok(gateway.engine.manual_compactor.compact(key, CompactOptions::default()).await?);
     }
-    let before = gateway.context(key, ContextOptions { peek: true, ..ContextOptions::default() }).await?.tokens;
-    let context = gateway.context(key, ContextOptions { budget, ..ContextOptions::default() }).await?;
+    let before =
+        gateway.engine.pipeline.context(key, ContextOptions { peek: true, ..ContextOptions::default() }).await?.tokens;
+    let context = gateway.engine.pipeline.context(key, ContextOptions { budget, ..ContextOptions::default() }).await?;
     let mut result = context.compaction.unwrap_or_else(|| CompactionResult::not_needed(before));
     (result.tokens_before, result.tokens_after) = (before, context.tokens);
     if !result.compacted && context.tokens < before {
@@ -168,14 +176,16 @@ pub fn figures(result: &CompactionResult) -> String {
     }
 }
 
-async fn write(gateway: &Arc<Gateway>, key: &SessionKey, format: Format, source: &Reading) -> Result<()> {
-    let context = async || gateway.context(key, ContextOptions { peek: true, ..ContextOptions::default() }).await;
+async fn write(gateway: &Gateway, key: &SessionKey, format: Format, source: &Reading) -> Result<()> {
+    let context =
+        async || gateway.engine.pipeline.context(key, ContextOptions { peek: true, ..ContextOptions::default() }).await;
     match format {
         Format::Openai => print_json(&Api::OpenAiCompletions.encode_context(&context().await?.messages()).messages),
         Format::Anthropic => print_json(&Api::AnthropicMessages.encode_context(&context().await?.messages())),
         Format::Jsonl => {
             let (header, out) = (source.transcript.header.clone(), io::BufWriter::new(io::stdout()));
-            Ok(gateway.write_transcript(key, header, out).await?)
+            let (store, transcript) = gateway.engine.history.transcript(key, None).await?;
+            Ok(write_transcript(&*store, &transcript, &header, out).await?)
         }
     }
 }

@@ -5,7 +5,9 @@ use std::io::{self, Read, Seek, Write};
 use std::time::Duration;
 
 use anyhow::Result;
-use tersely_gateway::{GatewayError, Home, private_file};
+use tersely_engine::EngineError;
+use tersely_engine::files::private_file;
+use tersely_gateway::Home;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -29,7 +31,7 @@ pub struct Args {
 pub async fn run(args: Args, home: Home) -> Result<()> {
     let mut file = File::open(home.log()).map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => hinted("there is no log yet", "`tersely serve` writes one"),
-        _ => GatewayError::file("read", home.log())(cause).into(),
+        _ => EngineError::file("read", home.log())(cause).into(),
     })?;
     let mut text = Vec::new();
     file.read_to_end(&mut text)?;
@@ -60,7 +62,7 @@ pub fn warnings_to_stderr() {
 
 /// With `echo`, to standard error too.
 pub fn to_file(home: &Home, echo: bool) -> Result<()> {
-    let file = private_file().append(true).open(home.log()).map_err(GatewayError::file("open", home.log()))?;
+    let file = private_file().append(true).open(home.log()).map_err(EngineError::file("open", home.log()))?;
     let log = std::sync::Mutex::new(Log { file, home: home.clone(), echo });
     let layer = tracing_subscriber::fmt::layer().with_writer(log).with_ansi(false).with_target(false);
     tracing_subscriber::registry().with(layer).with(own_crates(Level::INFO)).init();

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use comfy_table::{Table, presets};
 use serde::Serialize;
-use tersely_gateway::GatewayError;
+use tersely_engine::EngineError;
 use tersely_sandbox::printable;
 use tersely_server::ApiError;
 
@@ -29,7 +29,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 
 /// An error with its causes and its hint.
 pub fn explain(error: &anyhow::Error) -> String {
-    let own = error.downcast_ref::<GatewayError>().map(GatewayError::hint);
+    let own = error.downcast_ref::<EngineError>().map(EngineError::hint);
     let hint = own.or_else(|| error.downcast_ref::<ApiError>().map(|error| error.hint.clone()));
     format!("{error:#}{}", hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default())
 }

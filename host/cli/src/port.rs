@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::Result;
-use tersely_gateway::GatewayError;
+use tersely_engine::EngineError;
 use tersely_gateway::Home;
 
 use crate::output::hinted;
@@ -36,9 +36,9 @@ pub fn holder(home: &Home, called: SocketAddr) -> Result<Holder> {
     };
     Ok(match (home.lock(), home.address()) {
         (Ok(_lock), _) => unless_taken(Holder::Nobody),
-        (Err(GatewayError::Locked(_)), None) => Holder::Unknown,
-        (Err(GatewayError::Locked(_)), Some(daemon)) if daemon == called => Holder::Daemon,
-        (Err(GatewayError::Locked(_)), Some(daemon)) => {
+        (Err(EngineError::Locked(_)), None) => Holder::Unknown,
+        (Err(EngineError::Locked(_)), Some(daemon)) if daemon == called => Holder::Daemon,
+        (Err(EngineError::Locked(_)), Some(daemon)) => {
             unless_taken(Holder::Wrong(Conflict::DaemonElsewhere { called, daemon }))
         }
         (Err(error), _) => return Err(error.into()),

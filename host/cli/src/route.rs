@@ -9,9 +9,9 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
+use tersely_engine::{EngineError, SessionKey};
 use tersely_gateway::Home;
 use tersely_gateway::config::Config;
-use tersely_gateway::{GatewayError, SessionKey};
 use tersely_models::Models;
 
 use crate::client::escape;
@@ -42,7 +42,7 @@ pub struct Route {
 
 impl Proxy {
     pub fn new(config: Config, address: SocketAddr, session: Option<String>) -> Result<Self> {
-        let models = Models::new(config.models.clone()).map_err(GatewayError::from)?;
+        let models = Models::new(config.models.clone()).map_err(EngineError::from)?;
         Ok(Self { config, models, address, session })
     }
 

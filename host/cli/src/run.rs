@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 
 use anyhow::Result;
-use tersely_gateway::SessionKey;
+use tersely_engine::SessionKey;
 use tersely_gateway::config::Config;
 use tersely_gateway::{Home, recall_token};
 use tokio::process::Command;

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tersely_gateway::{Home, SearchHit};
+use tersely_engine::history::SearchHit;
+use tersely_gateway::Home;
 
 use crate::client::{Client, escape};
 use crate::output::{print, print_json};

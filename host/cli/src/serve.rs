@@ -2,11 +2,11 @@
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 
 use anyhow::Result;
 use tersely_gateway::config::Config;
 use tersely_gateway::{Gateway, Home, HomeLock, Role};
+use tersely_server::Daemon;
 use tokio::net::TcpListener;
 
 use crate::client::{Owner, claim};
@@ -31,14 +31,15 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     logs::to_file(&home, true)?;
     let stop = stop_signal()?;
     let listener = listen(&home, args.port).await?;
-    let (gateway, address) = start(home, lock, &listener).await?;
-    tracing::info!("listening on http://{address}; the token is in {}", gateway.home().path().join("token").display());
-    let stopping = gateway.clone();
+    let token = home.path().join("token");
+    let (daemon, address) = start(home, lock, &listener).await?;
+    tracing::info!("listening on http://{address}; the token is in {}", token.display());
+    let stopping = daemon.gateway().engine.tasks.clone();
     tokio::spawn(async move {
         stop.await;
         stopping.stop();
     });
-    tersely_server::serve(gateway, listener).await?;
+    tersely_server::serve(daemon, listener).await?;
     tracing::info!("stopped");
     Ok(())
 }
@@ -59,12 +60,12 @@ pub async fn listen(home: &Home, port: Option<u16>) -> Result<TcpListener> {
 }
 
 /// Opens the gateway, and tells other commands where to find it.
-pub async fn start(home: Home, lock: HomeLock, listener: &TcpListener) -> Result<(Arc<Gateway>, SocketAddr)> {
+pub async fn start(home: Home, lock: HomeLock, listener: &TcpListener) -> Result<(Daemon, SocketAddr)> {
     let config = Config::load(&home)?;
-    let gateway = Gateway::open(home, config, Role::Daemon(lock)).await?;
+    let daemon = Daemon::start(Gateway::open(home, config, Role::Daemon(lock)).await?).await;
     let address = reachable(listener.local_addr()?);
-    gateway.home().announce(address)?;
-    Ok((gateway, address))
+    daemon.gateway().home.announce(address)?;
+    Ok((daemon, address))
 }
 
 /// The address at which this machine reaches a listener.

@@ -1,7 +1,8 @@
 //! `tersely status`.
 
 use anyhow::Result;
-use tersely_gateway::{Home, Status};
+use tersely_gateway::Home;
+use tersely_gateway::status::Status;
 
 use crate::client::Client;
 use crate::output::{count, print, print_json};

@@ -8,8 +8,11 @@ use axum::http::Method;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tersely_gateway::import::{ImportOptions, ImportReport, Imported, Outcome};
-use tersely_gateway::{BackupOptions, BackupReport, ExportOptions, ExportReport, Home, Omission, Progress};
+use tersely_gateway::Home;
+use tersely_gateway::upkeep::Progress;
+use tersely_transfer::{
+    BackupOptions, BackupReport, ExportOptions, ExportReport, ImportOptions, ImportReport, Imported, Omission, Outcome,
+};
 
 use crate::client::Client;
 use crate::output::{count, hinted, print, print_json, print_table, warn};

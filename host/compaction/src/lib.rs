@@ -12,6 +12,7 @@ mod carry;
 mod chain;
 mod contract;
 mod cut;
+pub mod ladder;
 mod plan;
 mod record;
 mod request;

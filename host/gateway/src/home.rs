@@ -4,8 +4,13 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::{GatewayError, Result};
+use tersely_engine::files::{create_private_folder, private_file};
+use tersely_engine::session::StoreSource;
+use tersely_engine::settings::Folders;
+use tersely_engine::{EngineError, Result};
+use tersely_store::{SqliteStore, Store};
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -15,7 +20,7 @@ pub struct Home(PathBuf);
 pub struct HomeLock(#[expect(dead_code, reason = "held for its lock")] File);
 
 impl Home {
-    pub(crate) const STORE_FILE: &str = "sessions.sqlite";
+    pub const STORE_FILE: &str = "sessions.sqlite";
 
     pub fn new(folder: PathBuf) -> Self {
         Self(folder)
@@ -25,8 +30,8 @@ impl Home {
     pub fn from_env() -> Result<Self> {
         let set = std::env::var_os("TERSELY_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         let folder = set.or_else(|| Some(std::env::home_dir()?.join(".tersely")));
-        let folder = folder.ok_or_else(|| GatewayError::invalid("there is no home folder", "set TERSELY_HOME"))?;
-        std::path::absolute(&folder).map(Self).map_err(GatewayError::file("find", folder))
+        let folder = folder.ok_or_else(|| EngineError::invalid("there is no home folder", "set TERSELY_HOME"))?;
+        std::path::absolute(&folder).map(Self).map_err(EngineError::file("find", folder))
     }
 
     pub fn path(&self) -> &Path {
@@ -41,9 +46,13 @@ impl Home {
         self.0.join("tersely.log")
     }
 
-    /// `id` must be normalised, as a [`SessionKey`](crate::SessionKey)'s is.
+    /// `id` must be normalised, as a [`SessionKey`](tersely_engine::SessionKey)'s is.
     pub fn agent(&self, id: &str) -> PathBuf {
         self.0.join("agents").join(id)
+    }
+
+    pub fn archives(&self, agent: &str) -> PathBuf {
+        self.agent(agent).join("archive")
     }
 
     pub fn store(&self, agent: &str) -> PathBuf {
@@ -52,7 +61,7 @@ impl Home {
 
     /// Whether a canonical path is a store or one of its logs. Only SQLite may open those: a
     /// process loses its locks on a file when it closes any descriptor of it.
-    pub(crate) fn is_store_file(&self, path: &Path) -> bool {
+    pub fn is_store_file(&self, path: &Path) -> bool {
         let mut stores = self.agents().into_iter().filter_map(|agent| self.store(&agent).canonicalize().ok());
         stores.any(|store| path.as_os_str().as_encoded_bytes().starts_with(store.as_os_str().as_encoded_bytes()))
     }
@@ -75,15 +84,15 @@ impl Home {
     pub fn lock(&self) -> Result<HomeLock> {
         create_private_folder(&self.0)?;
         let path = self.0.join("lock");
-        let file = private_file().write(true).open(&path).map_err(GatewayError::file("open", &path))?;
+        let file = private_file().write(true).open(&path).map_err(EngineError::file("open", &path))?;
         match file.try_lock() {
             Ok(()) => {
                 // Only a daemon that was killed leaves its address behind.
                 let _ = fs::remove_file(self.address_file());
                 Ok(HomeLock(file))
             }
-            Err(TryLockError::WouldBlock) => Err(GatewayError::Locked(self.0.clone())),
-            Err(TryLockError::Error(cause)) => Err(GatewayError::file("lock", path)(cause)),
+            Err(TryLockError::WouldBlock) => Err(EngineError::Locked(self.0.clone())),
+            Err(TryLockError::Error(cause)) => Err(EngineError::file("lock", path)(cause)),
         }
     }
 
@@ -92,7 +101,7 @@ impl Home {
         let path = self.0.join("token");
         let stored = match fs::read_to_string(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
-            read => read.map_err(GatewayError::file("read", &path))?,
+            read => read.map_err(EngineError::file("read", &path))?,
         };
         match stored.trim_start_matches('\u{feff}').trim() {
             "" => {
@@ -117,31 +126,6 @@ impl Home {
     }
 }
 
-/// New folders are synced into their parents. SQLite and the archives sync only the folder that they write in.
-pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
-    let new: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(GatewayError::file("create", path))?;
-    new.into_iter().filter_map(Path::parent).for_each(sync_folder);
-    Ok(())
-}
-
-/// Not every file system can sync a folder, which SQLite accepts too.
-pub(crate) fn sync_folder(path: &Path) {
-    let _ = File::open(path).and_then(|folder| folder.sync_all());
-}
-
-/// Options that create a file for its owner only.
-pub fn private_file() -> fs::OpenOptions {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).truncate(false);
-    options
-}
-
 /// Replaces a file in one step, so that neither a reader nor a power cut leaves half of it.
 pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
@@ -150,5 +134,34 @@ pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
         file.as_file().sync_data()?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
-    write().map_err(GatewayError::file("write", path))
+    write().map_err(EngineError::file("write", path))
+}
+
+impl Folders for Home {
+    fn resolve(&self, configured: &Path) -> PathBuf {
+        Home::resolve(self, configured)
+    }
+
+    fn workspace(&self, agent: &str) -> PathBuf {
+        self.agent(agent).join("workspace")
+    }
+}
+
+impl StoreSource for Home {
+    fn agents(&self) -> Vec<String> {
+        Home::agents(self)
+    }
+
+    fn exists(&self, agent: &str) -> bool {
+        self.store(agent).exists()
+    }
+
+    fn open(&self, agent: &str) -> Result<Arc<dyn Store>> {
+        create_private_folder(&self.agent(agent))?;
+        Ok(Arc::new(SqliteStore::open(&self.store(agent))?))
+    }
+
+    fn remove(&self, agent: &str) -> Result<()> {
+        Ok(SqliteStore::remove(&self.store(agent))?)
+    }
 }

@@ -1,7 +1,7 @@
 //! Calls a model, and tries again while that can help and the caller has seen nothing.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use tersely_formats::wire::{Delta, ErrorClass, Refusal, ReplyError, Request, cla
 use tersely_transcript::{Block, Message, Trim};
 use tokio::time::timeout;
 
-use crate::experience::Facts;
+use crate::experience::{Experience, Subject};
 use crate::limits::max_output;
 use crate::reply::{ReplyReader, read_up_to};
 use crate::{ModelError, Models, Target};
@@ -50,7 +50,7 @@ impl Models {
         on_delta: &mut (dyn FnMut(Delta) + Send),
     ) -> Result<Message, ModelError> {
         let experience = self.experiences.of(target);
-        fit(&mut request, target, &experience.facts.lock());
+        fit(&mut request, target, &experience);
         let mut dialect = experience.dialect.lock().clone();
         let (mut retries, mut corrections, mut lowered) = (0, 0, false);
         loop {
@@ -78,8 +78,8 @@ impl Models {
                         return Err(error);
                     };
                     (request.max_tokens, lowered) = (Some(lower), true);
-                    if cap.is_some() {
-                        experience.facts.lock().output_cap = cap;
+                    if let Some(cap) = cap {
+                        experience.lessons.lock().learn(target.credential(), Subject::Output, cap, Instant::now());
                     }
                 }
                 Some(refusal) if corrections < MAX_CORRECTIONS && dialect.correct(refusal, &request, target) => {
@@ -104,9 +104,9 @@ impl Models {
 }
 
 /// Leaves out of the request what this model is known not to take.
-fn fit(request: &mut Request, target: &Target, facts: &Facts) {
+fn fit(request: &mut Request, target: &Target, experience: &Experience) {
     (request.provider, request.model) = (target.provider().to_owned(), target.id().to_owned());
-    request.max_tokens = request.max_tokens.map(|asked| asked.min(max_output(target, facts).unwrap_or(asked)));
+    request.max_tokens = request.max_tokens.map(|asked| asked.min(max_output(target, experience).unwrap_or(asked)));
     let Some(model) = target.settings() else { return };
     if model.input.as_ref().is_some_and(|input| !input.iter().any(|kind| kind == "image")) {
         for message in request.messages.iter_mut().filter(|message| message.content.iter().any(Block::is_media)) {

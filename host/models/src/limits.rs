@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tersely_formats::wire::{Api, claude_version};
 
-use crate::experience::{Experience, Facts};
+use crate::experience::{Experience, Subject};
 use crate::{Models, Target, catalogue, probe};
 
 /// A server can be restarted with another window, and Ollama tells its own only once the model is loaded.
@@ -60,11 +60,12 @@ impl Models {
             }
         }
         let facts = *experience.facts.lock();
+        let learned = experience.lessons.lock().limit(target.credential(), Subject::Window, Instant::now());
         let sourced = |window: Option<u32>, source| window.map(|window| (window, source));
         let stated = sourced(configured, WindowSource::Config)
             .or(sourced(facts.served.map(|served| served.window), WindowSource::Server));
         let listing = catalogue::listing(target);
-        let whole = lower(stated, sourced(facts.learned_window, WindowSource::Learned))
+        let whole = lower(stated, sourced(learned, WindowSource::Learned))
             .or(sourced(listing.map(|listing| listing.window), WindowSource::Catalogue));
         let cap = sourced(target.settings().and_then(|model| model.context_tokens), WindowSource::Config);
         let (window, source) = lower(whole, cap).unzip();
@@ -77,30 +78,37 @@ impl Models {
         } else {
             OutputRoom::Reserved
         };
-        let max_output = max_output(target, &facts);
+        let max_output = max_output(target, &experience);
         Limits { window, source: source.unwrap_or_default(), whole_window, output_room, max_output }
     }
 
-    /// Records the limit that an overflow error stated. It lowers even a configured window.
+    /// Records the limit that an overflow error stated. It lowers even a configured window, for a while, and only
+    /// for the target's credential.
     pub fn learn_window(&self, target: &Target, window: u32) {
         if window > 0 {
-            self.experiences.of(target).facts.lock().learned_window = Some(window);
+            self.experiences.of(target).lessons.lock().learn(
+                target.credential(),
+                Subject::Window,
+                window,
+                Instant::now(),
+            );
         }
     }
 }
 
-pub fn max_output(target: &Target, facts: &Facts) -> Option<u32> {
+pub fn max_output(target: &Target, experience: &Experience) -> Option<u32> {
     let configured = target.settings().and_then(|model| model.max_tokens).or(target.provider.settings.max_tokens);
-    let stated = configured.or_else(|| facts.served?.max_output);
+    let stated = configured.or_else(|| experience.facts.lock().served?.max_output);
     let stated = stated.or_else(|| Some(catalogue::listing(target)?.max_output));
-    stated.into_iter().chain(facts.output_cap).min()
+    let learned = experience.lessons.lock().limit(target.credential(), Subject::Output, Instant::now());
+    stated.into_iter().chain(learned).min()
 }
 
 async fn ask_server(target: Target, experience: Arc<Experience>) {
     let served = probe::ask(&target).await;
     let mut facts = experience.facts.lock();
     if served.zip(facts.served).is_some_and(|(now, before)| now.window != before.window) {
-        facts.learned_window = None;
+        experience.lessons.lock().forget(Subject::Window);
     }
     (facts.served, facts.probed_at) = (served.or(facts.served), Some(Instant::now()));
 }

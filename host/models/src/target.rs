@@ -1,7 +1,8 @@
 //! A model, with the API and the credentials to call it by.
 
 use std::fmt;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use http::header::{HeaderMap, HeaderValue, USER_AGENT};
 use reqwest::Url;
@@ -28,12 +29,21 @@ impl Purpose {
     }
 }
 
+/// Tells apart whose key a model is called with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Credential {
+    Configured,
+    /// A hash that means nothing outside this process.
+    Caller(u64),
+}
+
 #[derive(Clone)]
 pub struct Target {
     pub(crate) provider: Arc<Provider>,
     name: Arc<str>,
     api: Api,
     caller_credentials: Option<HeaderMap>,
+    credential: Credential,
     route: Route,
     purpose: Option<Purpose>,
 }
@@ -46,6 +56,7 @@ impl Target {
             provider,
             name,
             caller_credentials: None,
+            credential: Credential::Configured,
             route: Route::default(),
             purpose: None,
         };
@@ -103,7 +114,23 @@ impl Target {
                 credentials.insert(name, value);
             }
         }
-        Self { caller_credentials: Some(credentials), ..self }
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let credential = Credential::Caller(HASHER.hash_one(credentials.values().collect::<Vec<_>>()));
+        Self { caller_credentials: Some(credentials), credential, ..self }
+    }
+
+    /// Calls with whatever another model of the same provider is called with.
+    pub fn with_credentials_of(self, other: &Self) -> Self {
+        Self { caller_credentials: other.caller_credentials.clone(), credential: other.credential, ..self }
+    }
+
+    /// Sends no key, though what is learnt still belongs to the caller's.
+    pub fn withholding_credentials(self) -> Self {
+        Self { caller_credentials: Some(HeaderMap::new()), ..self }
+    }
+
+    pub(crate) fn credential(&self) -> Credential {
+        self.credential
     }
 
     pub(crate) fn credentials(&self) -> Result<HeaderMap, ModelError> {

@@ -55,6 +55,18 @@ impl Registry {
         }
     }
 
+    /// What this registry would be under other settings. It leaves this one alone, so no call gets their grants.
+    pub async fn trial(&self, settings: &PluginsSettings) -> Self {
+        let (trial, installed) = (Self::new(&self.home), self.state.lock().installed.clone());
+        let mut copies = Vec::new();
+        for slot in installed {
+            copies.push(slot.copy().await);
+        }
+        trial.state.lock().installed = copies;
+        trial.sync(settings).await;
+        trial
+    }
+
     /// Loads with the registry's cache, but leaves what is installed alone.
     pub fn sandbox(&self) -> &Sandbox {
         &self.sandbox

@@ -21,6 +21,7 @@ pub(crate) struct Slot {
     state: Mutex<State>,
 }
 
+#[derive(Clone)]
 struct Attempt {
     /// The file as it was then.
     stamp: Option<Stamp>,
@@ -28,7 +29,7 @@ struct Attempt {
     retry_at: Option<Instant>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct State {
     plugin: Option<Arc<Plugin>>,
     fault: Option<PluginError>,
@@ -39,6 +40,13 @@ struct State {
 impl Slot {
     pub fn new(source: Source, listed_as: Option<String>) -> Arc<Self> {
         Arc::new(Self { source, listed_as, tried: Default::default(), state: Mutex::default() })
+    }
+
+    /// Shares what has been loaded, and nothing that changes.
+    pub async fn copy(&self) -> Arc<Self> {
+        let tried = self.tried.lock().await;
+        let (source, listed_as, state) = (self.source.clone(), self.listed_as.clone(), self.state.lock().clone());
+        Arc::new(Self { source, listed_as, tried: tried.clone().into(), state: state.into() })
     }
 
     /// The plugin's id or, until it has loaded, the best guess at it.

@@ -1,12 +1,12 @@
 //! Serves the console's files. They hold no data, so they need no token.
 
+use crate::state::Daemon;
 use axum::Router;
 use axum::http::{HeaderName, Uri, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use include_dir::{Dir, include_dir};
 
-use crate::Shared;
 use crate::error::{ApiError, Result};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
@@ -31,7 +31,7 @@ const TYPES: [(&str, &str); 4] = [
     (".svg", "image/svg+xml"),
 ];
 
-pub(crate) fn routes() -> Router<Shared> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new().route("/", get(file)).route("/console/{*path}", get(file))
 }
 

@@ -2,7 +2,10 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use tersely_gateway::{ErrorKind, GatewayError};
+use tersely_engine::{EngineError, ErrorKind};
+
+/// For any request, and for a compressed one once decoded.
+pub const MAX_BODY_BYTES: usize = 128 << 20;
 
 pub(crate) type Result<T> = std::result::Result<T, ApiError>;
 
@@ -40,7 +43,7 @@ impl ApiError {
     }
 
     pub(crate) fn too_large() -> Self {
-        let message = format!("the body is larger than {} MiB", crate::MAX_BODY_BYTES >> 20);
+        let message = format!("the body is larger than {} MiB", MAX_BODY_BYTES >> 20);
         Self::new(ErrorKind::TooLarge, message, "send it in several requests, or with fewer images")
     }
 
@@ -65,8 +68,8 @@ impl ApiError {
     }
 }
 
-impl From<GatewayError> for ApiError {
-    fn from(error: GatewayError) -> Self {
+impl From<EngineError> for ApiError {
+    fn from(error: EngineError) -> Self {
         Self::new(error.kind(), &error, error.hint())
     }
 }

@@ -6,8 +6,8 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tersely_engine::SessionKey;
 use tersely_formats::files::mend_json;
-use tersely_gateway::SessionKey;
 
 use crate::error::{ApiError, Result};
 

@@ -8,14 +8,15 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use tersely_gateway::ErrorKind;
+use tersely_engine::ErrorKind;
+use tersely_gateway::Token;
+use tersely_gateway::config::LiveConfig;
 
-use crate::error::{ApiError, Result};
+use crate::error::{ApiError, MAX_BODY_BYTES, Result};
 use crate::extract::RawBody;
-use crate::{MAX_BODY_BYTES, Shared};
 
-pub(crate) async fn admit(State(gateway): State<Shared>, request: Request, next: Next) -> Result<Response> {
-    let (headers, config) = (request.headers(), gateway.config());
+pub(crate) async fn admit(State(live_config): State<LiveConfig>, request: Request, next: Next) -> Result<Response> {
+    let (headers, config) = (request.headers(), live_config.get());
     let is_listed = |name: &str| config.gateway.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name));
     let host = host(headers);
     // Only a name can be rebound to this address, and an address matters only if it is listened on.
@@ -46,8 +47,8 @@ pub(crate) async fn admit(State(gateway): State<Shared>, request: Request, next:
     Ok(next.run(request).await)
 }
 
-pub(crate) async fn token(State(gateway): State<Shared>, request: Request, next: Next) -> Result<Response> {
-    if !gateway.shows_token(request.headers()) {
+pub(crate) async fn token(State(token): State<Token>, request: Request, next: Next) -> Result<Response> {
+    if !token.is_shown(request.headers()) {
         return Err(unauthorized("Authorization: Bearer"));
     }
     // Read here, since a handler that answered without its body would cost the client its connection.

@@ -1,12 +1,13 @@
 //! Completes the document that the handlers' annotations make, with what all operations share.
 
+use crate::state::Daemon;
 use axum::Json;
 use axum::routing::{MethodRouter, get};
 use serde_json::{Value, json};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
 
-use crate::{ErrorBody, Shared};
+use crate::error::ErrorBody;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -15,10 +16,11 @@ use crate::{ErrorBody, Shared};
 )]
 struct Common;
 
-pub(crate) fn serve(handlers: [OpenApi; 2]) -> MethodRouter<Shared> {
+pub(crate) fn serve(handlers: [OpenApi; 2]) -> MethodRouter<Daemon> {
     let document = complete(handlers.into_iter().fold(<Common as utoipa::OpenApi>::openapi(), OpenApi::merge_from));
     let mut document = json!(document);
     inline_strings(&mut document);
+    merge_parts(&mut document["components"]["schemas"]["Row"]);
     get(async move || Json(document))
 }
 
@@ -36,6 +38,16 @@ fn inline_strings(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(inline_strings),
         _ => {}
     }
+}
+
+/// The row's parts say who writes each field. To a client it is one object, which may have other fields too.
+fn merge_parts(row: &mut Value) {
+    fn properties(schema: &Value) -> Vec<(String, Value)> {
+        let own = schema["properties"].as_object().cloned().unwrap_or_default();
+        own.into_iter().chain(schema["allOf"].as_array().into_iter().flatten().flat_map(properties)).collect()
+    }
+    let all = Value::from_iter(properties(row));
+    *row = json!({ "allOf": [{ "type": "object" }, { "type": "object", "properties": all }] });
 }
 
 fn complete(mut document: OpenApi) -> OpenApi {

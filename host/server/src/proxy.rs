@@ -7,19 +7,21 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use tersely_gateway::{PLAN_HEADER, ProxyRequest, SESSION_HEADER, THRESHOLD_HEADER};
+use tersely_gateway::Token;
+use tersely_gateway::proxy::{PLAN_HEADER, Proxy, ProxyRequest, SESSION_HEADER, THRESHOLD_HEADER};
 
-use crate::error::{ApiError, Result};
+use crate::error::{ApiError, MAX_BODY_BYTES, Result};
 use crate::extract::{Params, RawBody, heavy, is_large};
-use crate::{MAX_BODY_BYTES, Shared, guard};
+use crate::guard;
 
 pub(crate) async fn forward(
-    State(gateway): State<Shared>,
+    State(token): State<Token>,
+    State(proxy): State<Proxy>,
     Params((provider, _)): Params<(String, String)>,
     mut request: Parts,
     unread: Request,
 ) -> Result<Response> {
-    if !guard::is_local(&request) && !gateway.shows_token(&request.headers) {
+    if !guard::is_local(&request) && !token.is_shown(&request.headers) {
         return Err(guard::unauthorized("x-tersely-token:"));
     }
     // Codex tries a WebSocket first, and falls back to HTTP on this status.
@@ -41,10 +43,10 @@ pub(crate) async fn forward(
         // A thread of its own, which lets go as soon as the client does.
         let (runtime, gone) = (tokio::runtime::Handle::current(), tokio_util::sync::CancellationToken::new());
         let _on_drop = gone.clone().drop_guard();
-        let work = move || runtime.block_on(gone.run_until_cancelled(gateway.proxy(request)));
-        tokio::task::spawn_blocking(work).await.ok().flatten().ok_or(tersely_gateway::GatewayError::Aborted)??
+        let work = move || runtime.block_on(gone.run_until_cancelled(proxy.forward(request)));
+        tokio::task::spawn_blocking(work).await.ok().flatten().ok_or(tersely_engine::EngineError::Aborted)??
     } else {
-        gateway.proxy(request).await?
+        proxy.forward(request).await?
     };
     Ok((answer.status, answer.headers, Body::from_stream(answer.body)).into_response())
 }

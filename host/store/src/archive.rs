@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::{Reader, Result, Row, StoreError, TranscriptInfo};
+use crate::error::{Result, StoreError};
+use crate::query::TranscriptInfo;
+use crate::row::Row;
 
 const EXTENSION: &str = ".jsonl.zst";
 const STAMP: &str = "%Y%m%dT%H%M%S%.3fZ";
@@ -36,15 +38,17 @@ impl Archive {
         let time = jiff::civil::DateTime::strptime(STAMP, stamp).ok()?;
         Some(jiff::tz::Offset::UTC.to_timestamp(time).ok()?.as_millisecond())
     }
-}
 
-impl Reader<'_> {
-    /// Copies every entry of every branch into `folder`, as a pi transcript whose header also has
-    /// the key, the leaf and the row.
-    pub fn archive(&self, session_id: &str, folder: &Path, now: i64) -> Result<Archive> {
-        let tree = self.transcript(session_id)?;
-        let info = tree.info()?;
-        let row = self.row(&info.key)?.filter(|row| row.session_id == session_id);
+    /// Copies a transcript's `lines` into `folder`, as a pi transcript whose header also has the key,
+    /// the leaf and the row. `number` is unique to the transcript.
+    pub(crate) fn write(
+        info: TranscriptInfo,
+        row: Option<Row>,
+        lines: impl Iterator<Item = Result<String>>,
+        number: i64,
+        folder: &Path,
+        now: i64,
+    ) -> Result<Self> {
         let mut header = info.header.clone();
         let mut own = json!({ "key": info.key, "leaf": info.leaf });
         if let Some(row) = &row {
@@ -54,14 +58,35 @@ impl Reader<'_> {
 
         // An imported id may hold anything; the number alone makes the name unique.
         let id: String =
-            session_id.matches(|c: char| c.is_ascii_alphanumeric() || c == '-').take(MAX_ID_CHARS).collect();
+            header.id.matches(|c: char| c.is_ascii_alphanumeric() || c == '-').take(MAX_ID_CHARS).collect();
         let stamp = Timestamp::from_millisecond(now).unwrap_or_default().strftime(STAMP);
-        let path = folder.join(format!("{stamp}-{}-{id}{EXTENSION}", tree.number));
-        let lines = std::iter::once(Ok(serde_json::to_string(&header)?)).chain(tree.lines());
+        let path = folder.join(format!("{stamp}-{number}-{id}{EXTENSION}"));
+        let lines = std::iter::once(Ok(serde_json::to_string(&header)?)).chain(lines);
         match write_verified(lines, folder, &path) {
-            Ok(bytes) => Ok(Archive { path, bytes, info, row }),
+            Ok(bytes) => Ok(Self { path, bytes, info, row }),
             Err(cause) => Err(StoreError::Archive { path, cause: Box::new(cause) }),
         }
+    }
+}
+
+/// Archives whose originals are still in the store. Unless a deletion takes them, dropping this removes their files.
+#[derive(Debug, Default)]
+pub struct Archives(pub(crate) Vec<Archive>);
+
+impl Archives {
+    pub fn files(&self) -> &[Archive] {
+        &self.0
+    }
+
+    /// Whether one of them is of its key's present transcript.
+    pub fn holds_row(&self) -> bool {
+        self.0.iter().any(|archive| archive.row.is_some())
+    }
+}
+
+impl Drop for Archives {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|archive| _ = std::fs::remove_file(&archive.path));
     }
 }
 

@@ -28,6 +28,10 @@ pub enum StoreError {
     TooDeep,
     #[error("cannot write the archive {}: {cause}", path.display())]
     Archive { path: PathBuf, cause: Box<StoreError> },
+    #[error("the session changed while it was being archived")]
+    Changed,
+    #[error("a write to the store crashed, and was rolled back")]
+    Panicked,
     #[error("the store has been closed")]
     Closed,
     #[error("{0}")]
@@ -54,6 +58,8 @@ impl StoreError {
             Self::NoTranscript(_) | Self::NoEntry(_) => "take the id from the session's history",
             Self::Archive { .. } => "nothing was deleted; check that the archive folder is writable and has room",
             Self::TooDeep => "keep arguments, schemas and other fields within 100 levels",
+            Self::Changed => "try again",
+            Self::Panicked => "this is a bug in Tersely; please report it with the log",
             Self::Closed => "try again once the daemon is back",
             Self::ReadOnly | Self::Orphan | Self::Io(_) | Self::Sqlite(_) => {
                 "check that the state folder is writable and its disk has room, then try again"

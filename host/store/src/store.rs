@@ -1,195 +1,178 @@
-//! Opens a store, and hands out its readers and its writer.
+//! What every store can do. A store holds one agent's sessions.
 
-use std::fs::OpenOptions;
-use std::ops::Deref;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use rusqlite::Connection;
-use tokio::sync::Semaphore;
+use async_trait::async_trait;
+use tersely_transcript::{Entry, EntryId, Live};
 
-use crate::writer::{self, Job, Progress};
-use crate::{Pending, Result, StoreError, schema};
+use crate::archive::Archives;
+use crate::error::Result;
+use crate::query::{
+    EarlierTranscript, Filing, Hidden, Hit, ListPosition, ListQuery, LoggedRun, Page, PageEnd, SearchScope, Sequence,
+    StoredCompaction, StoredSession, TranscriptInfo,
+};
+use crate::row::Row;
+use crate::write::{ImportBatch, OnCommit, Pending, RunEnd, Write};
 
-const READERS: usize = 8;
-const CACHED_STATEMENTS: usize = 64;
-/// Where serde_json stops.
-const MAX_DEPTH: usize = 128;
+/// Writes are made in the order in which they were queued. A read sees one consistent state with
+/// every write that has been committed, and waits for no other: call [`Store::settled`] for those.
+///
+/// A `session_id` names a transcript, and a `key` a session.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Queues the write at once.
+    fn commit(&self, write: Write, on_commit: Option<OnCommit>) -> Pending<()>;
 
-/// A cheap handle. The last one to be dropped finishes the queued writes and closes the file.
-#[derive(Clone)]
-pub struct Store(Arc<Shared>);
+    /// Waits until reads see every write queued so far.
+    async fn settled(&self);
 
-type Queue = mpsc::Sender<Box<dyn Job>>;
+    /// When this changes, a cache that ran ahead of the store is wrong.
+    fn failed_writes(&self) -> u64;
 
-struct Shared {
-    path: PathBuf,
-    idle_readers: Mutex<Vec<Connection>>,
-    reader_slots: Semaphore,
-    progress: Arc<Progress>,
-    last_write: Mutex<Instant>,
-    writer: Option<(Queue, JoinHandle<()>)>,
-}
+    // Sessions.
 
-/// One consistent snapshot of the store.
-pub struct Reader<'a> {
-    pub(crate) db: &'a Connection,
-}
+    async fn session(&self, key: &str) -> Result<Option<StoredSession>>;
 
-/// One atomic change. It can read too, and sees its own writes.
-pub struct Writer<'a>(Reader<'a>);
+    async fn row(&self, key: &str) -> Result<Option<Row>>;
 
-impl<'a> Writer<'a> {
-    pub(crate) fn new(db: &'a Connection) -> Self {
-        Self(Reader { db })
-    }
-}
+    /// Keys and rows, pinned first and then newest first.
+    async fn list(&self, query: ListQuery) -> Result<Vec<(String, Row)>>;
 
-impl<'a> Deref for Writer<'a> {
-    type Target = Reader<'a>;
+    /// The places of all archived sessions, or of all others, oldest first. It reads no row.
+    async fn positions(&self, archived: bool) -> Result<Vec<ListPosition>>;
 
-    fn deref(&self) -> &Reader<'a> {
-        &self.0
-    }
-}
+    /// By key, for every session whose row can be read.
+    async fn filings(&self) -> Result<HashMap<String, Filing>>;
 
-impl Store {
-    /// Opens or creates the file, readable by its owner only. Its folder must exist.
-    pub fn open(path: &Path) -> Result<Self> {
-        let open = || {
-            if path.exists() {
-                return Self::start(path.to_owned());
-            }
-            let mut options = OpenOptions::new();
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-            options.create_new(true).append(true).open(path)?;
-            // One that could not be set up would fail every listing until it could.
-            Self::start(path.to_owned()).inspect_err(|_| _ = Self::remove(path))
-        };
-        open().map_err(|cause| StoreError::Open { path: path.to_owned(), cause: Box::new(cause) })
-    }
+    async fn session_count(&self) -> Result<u32>;
 
-    /// A store in memory, for work on a file that should leave nothing behind.
-    pub fn in_memory() -> Result<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self::start(format!("file:/scratch-{}?vfs=memdb", NEXT.fetch_add(1, Ordering::Relaxed)).into())
-    }
+    // Transcripts.
 
-    fn start(path: PathBuf) -> Result<Self> {
-        let mut db = connect(&path)?;
-        // SQLite settles for reading a file that it cannot write, and would never try again.
-        if db.is_readonly(rusqlite::MAIN_DB)? {
-            return Err(StoreError::ReadOnly);
-        }
-        schema::prepare(&mut db)?;
-        let (sender, queue) = mpsc::channel();
-        let progress = Arc::new(Progress::default());
-        let shared = progress.clone();
-        let thread = thread::Builder::new().name("store-writer".into()).spawn(|| writer::run(db, queue, shared))?;
-        Ok(Self(Arc::new(Shared {
-            path,
-            idle_readers: Mutex::default(),
-            reader_slots: Semaphore::new(READERS),
-            progress,
-            last_write: Instant::now().into(),
-            writer: Some((sender, thread)),
-        })))
-    }
+    async fn transcript(&self, session_id: &str) -> Result<TranscriptInfo>;
 
-    pub fn path(&self) -> &Path {
-        &self.0.path
-    }
+    /// The key's present transcript, or the one of its own that is named. None if there is no such session.
+    async fn transcript_of(&self, key: &str, session_id: Option<&str>) -> Result<Option<TranscriptInfo>>;
 
-    /// Reads what has been committed, off the runtime's threads.
-    pub async fn read<T: Send + 'static>(&self, work: impl FnOnce(&Reader) -> Result<T> + Send + 'static) -> Result<T> {
-        let _slot = self.0.reader_slots.acquire().await;
-        let shared = self.0.clone();
-        let read = move || {
-            let idle = shared.idle_readers.lock().pop();
-            let mut db = idle.map_or_else(|| connect(&shared.path), Ok)?;
-            let value = work(&Reader { db: &*db.transaction()? });
-            shared.idle_readers.lock().push(db);
-            value
-        };
-        tokio::task::spawn_blocking(read).await.unwrap_or(Err(StoreError::Closed))
-    }
+    /// The ids of all of a key's transcripts, oldest first.
+    async fn transcript_ids(&self, key: &str) -> Result<Vec<String>>;
 
-    /// Queues a change at once, after all those queued before it.
-    pub fn write<T: Send + 'static>(&self, work: impl FnOnce(&Writer) -> Result<T> + Send + 'static) -> Pending<T> {
-        *self.0.last_write.lock() = Instant::now();
-        self.tidy(work)
-    }
+    /// Least recently written first.
+    async fn earlier_transcripts(&self) -> Result<Vec<EarlierTranscript>>;
 
-    /// As [`Store::write`], for the store's own housekeeping.
-    pub(crate) fn tidy<T: Send + 'static>(
+    // Entries.
+
+    /// Those of `ids` that the transcript has, in that order.
+    async fn entries(&self, session_id: &str, ids: &[EntryId]) -> Result<Vec<Arc<Entry>>>;
+
+    async fn contains(&self, session_id: &str, id: &str) -> Result<bool>;
+
+    async fn sequence(&self, session_id: &str, id: &str) -> Result<Sequence>;
+
+    /// The first `limit` children of an entry, or roots.
+    async fn children(&self, session_id: &str, parent: Option<&str>, limit: u32) -> Result<Vec<Arc<Entry>>>;
+
+    /// The messages that were stored under this idempotency key, oldest first, here or in the
+    /// transcript that this one succeeded.
+    async fn entries_of_request(&self, session_id: &str, idempotency_key: &str) -> Result<Vec<Arc<Entry>>>;
+
+    /// The newest `limit` compactions of every branch, newest first.
+    async fn compactions(&self, session_id: &str, limit: u32) -> Result<Vec<StoredCompaction>>;
+
+    /// At most `limit` entries of the transcript that [`Store::transcript_of`] would find.
+    async fn page(&self, key: &str, session_id: Option<&str>, end: PageEnd, limit: usize) -> Result<Option<Page>>;
+
+    /// The JSON of the next entries in the order written, a bounded amount. Empty at the end.
+    async fn lines_after(&self, session_id: &str, after: Sequence) -> Result<Vec<(Sequence, String)>>;
+
+    async fn search(&self, query: &str, scope: SearchScope, limit: usize) -> Result<Vec<Hit>>;
+
+    // Branches.
+
+    /// The live context of the branch that ends at `tip`.
+    async fn live(&self, session_id: &str, tip: Option<&str>, hidden: Hidden) -> Result<Live>;
+
+    /// The entries up to `tip` and all that is anchored at them, as a tree of its own, in the order
+    /// written. None if they hold more than `max_tokens`.
+    async fn whole_branch(
         &self,
-        work: impl FnOnce(&Writer) -> Result<T> + Send + 'static,
-    ) -> Pending<T> {
-        let (job, pending) = writer::job(work);
-        self.queue(job);
-        pending
-    }
+        session_id: &str,
+        tip: &str,
+        hidden: Hidden,
+        max_tokens: u32,
+    ) -> Result<Option<Vec<Arc<Entry>>>>;
 
-    /// Calls `then` on the writer's thread, once reads see every change queued so far.
-    pub fn after_writes(&self, then: impl FnOnce() + Send + 'static) {
-        self.queue(Box::new(writer::Barrier(then)));
-    }
+    /// The newest entries, within `max_tokens`, that lead to `tip` and not to `other`. Oldest first.
+    async fn branch_since(
+        &self,
+        session_id: &str,
+        tip: &str,
+        other: Option<&str>,
+        max_tokens: u32,
+    ) -> Result<Vec<Arc<Entry>>>;
 
-    /// Waits until reads see every change queued so far.
-    pub async fn settled(&self) {
-        if self.0.progress.queued.load(Ordering::SeqCst) > 0 {
-            let (done, waiting) = tokio::sync::oneshot::channel();
-            self.after_writes(|| _ = done.send(()));
-            let _ = waiting.await;
-        }
-    }
+    /// Those of `ids` that lead to any of `tips`, in this transcript or in those that it goes on from.
+    async fn originals(&self, session_id: &str, tips: &[EntryId], ids: &[EntryId]) -> Result<Vec<Arc<Entry>>>;
 
-    fn queue(&self, job: Box<dyn Job>) {
-        if let Some((queue, _)) = &self.0.writer {
-            self.0.progress.queued.fetch_add(1, Ordering::SeqCst);
-            let _ = queue.send(job);
-        }
-    }
+    /// The last entries of the newest `limit` branches, newest first.
+    async fn branch_ends(&self, session_id: &str, limit: u32) -> Result<Vec<Arc<Entry>>>;
+
+    /// The end of the branch through `id`, taking the newest way at each fork.
+    async fn newest_below(&self, session_id: &str, id: &str) -> Result<EntryId>;
+
+    // The log of scheduled runs.
+
+    async fn start_run(&self, job: &str, id: &str, now: i64) -> Result<LoggedRun>;
+
+    /// Also forgets all but the job's newest `keep` runs that have ended. None if the log has no such run.
+    async fn end_run(&self, job: &str, end: RunEnd, keep: u32) -> Result<Option<LoggedRun>>;
+
+    /// Newest first.
+    async fn runs(&self, job: &str, limit: u32) -> Result<Vec<LoggedRun>>;
+
+    /// A run that nobody has ended for `patience` is lost, and is forgotten after as long again.
+    async fn expire_runs(&self, now: i64, patience: i64) -> Result<()>;
+
+    // Imports.
+
+    /// Queues the batch at once. It gives the number of entries that were new.
+    fn import_batch(&self, batch: ImportBatch) -> Pending<usize>;
+
+    /// Removes what unfinished imports have staged.
+    async fn discard_staged(&self) -> Result<()>;
+
+    /// The size that each file in the agent's `sessions/` folder had when it was imported.
+    async fn legacy_files(&self) -> Result<HashMap<String, i64>>;
+
+    async fn note_legacy_files(&self, sizes: HashMap<String, i64>) -> Result<()>;
+
+    // Upkeep.
+
+    /// Copies each of these transcripts to a verified file in `folder`, which allows it to be deleted.
+    async fn archive(&self, session_ids: Vec<String>, folder: &Path, now: i64) -> Result<Archives>;
+
+    /// Writes the whole store, as of one moment, into an empty file. Gives its number of sessions.
+    async fn copy_to(&self, file: &Path) -> Result<u32>;
+
+    /// Makes the newest entries searchable, which a search would otherwise have to wait for.
+    async fn index(&self) -> Result<()>;
+
+    /// Removes the entries of deleted transcripts, and their words from the search index.
+    async fn purge(&self) -> Result<()>;
+
+    /// Gives as much space back to the file system as open readers allow. It waits for none of them.
+    async fn reclaim(&self) -> Result<()>;
 
     /// How long ago entries or rows were last changed.
-    pub fn quiet_for(&self) -> Duration {
-        self.0.last_write.lock().elapsed()
-    }
+    fn quiet_for(&self) -> Duration;
 
-    /// How many writes have failed. When it changes, a cache that ran ahead of the store is wrong.
-    pub fn failures(&self) -> u64 {
-        self.0.progress.failures.load(Ordering::SeqCst)
-    }
-}
+    fn bytes_on_disk(&self) -> u64;
 
-pub(crate) fn connect(path: &Path) -> Result<Connection> {
-    let db = Connection::open(path)?;
-    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-    Ok(db)
-}
+    /// The size that the store has once its free space is given back.
+    async fn used_bytes(&self) -> Result<u64>;
 
-/// The JSON to store. What came in just under serde's limit of nesting may be over it here, and would never load.
-pub(crate) fn encode(value: &impl serde::Serialize) -> Result<String> {
-    let json = serde_json::to_string(value)?;
-    let may_be_deep = json.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count() >= MAX_DEPTH;
-    if may_be_deep && serde_json::from_str::<serde_json::Value>(&json).is_err() {
-        return Err(StoreError::TooDeep);
-    }
-    Ok(json)
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        // The writer closes last, which folds the WAL into the database.
-        self.idle_readers.get_mut().clear();
-        if let Some((queue, thread)) = self.writer.take() {
-            drop(queue);
-            let _ = thread.join();
-        }
-    }
+    /// The size of a transcript's entries as JSON.
+    async fn transcript_bytes(&self, session_id: &str) -> Result<u64>;
 }

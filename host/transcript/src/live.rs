@@ -36,8 +36,11 @@ impl Live {
             anchored.retain(|entry| required_by(entry).is_none_or(|required| seen.contains(required)));
             let anchored = Anchored::sort(anchored);
             live.tail.extend(anchored.beside.into_iter().rev());
-            last_undo = last_undo.max(anchored.last_undo);
-            live.compaction = anchored.compaction.filter(|c| reset.as_ref().is_none_or(|r| c.timestamp > r.timestamp));
+            last_undo = last_undo.max(anchored.last_undo.map(|undo| tree.sequence(&undo)).transpose()?);
+            live.compaction = match (anchored.compaction, &reset) {
+                (Some(compaction), Some(reset)) if tree.sequence(&compaction)? < reset.sequence => None,
+                (compaction, _) => compaction,
+            };
             if let Some(compaction) = live.summary() {
                 if compaction.first_kept_entry_id.as_ref() == Some(&id) {
                     live.tail.extend(tree.entry(&id)?);
@@ -51,8 +54,8 @@ impl Live {
             match (&reset, &entry.body) {
                 (Some(kept), _) if kept.first == id => (reset, next) = (None, None),
                 (None, Body::Reset { first_kept_entry_id: Some(first), .. }) => {
-                    let (first, timestamp) = (first.clone(), entry.timestamp.clone());
-                    reset = Some(KeptByReset { first, timestamp, later: live.tail.len() });
+                    let (first, sequence) = (first.clone(), tree.sequence(&entry)?);
+                    reset = Some(KeptByReset { first, sequence, later: live.tail.len() });
                 }
                 (_, Body::Reset { .. }) => next = None,
                 _ => {}
@@ -62,7 +65,10 @@ impl Live {
             live.tail.truncate(never_found.later);
         }
         live.tail.reverse();
-        live.undone = last_undo.is_some_and(|at| live.compaction.as_ref().is_none_or(|c| at >= c.timestamp));
+        live.undone = match (last_undo, &live.compaction) {
+            (Some(undone_at), Some(in_force)) => undone_at > tree.sequence(in_force)?,
+            (last_undo, _) => last_undo.is_some(),
+        };
 
         let mut carried = Vec::new();
         if let Some(made) = live.summary().and_then(|compaction| compaction.provenance.as_ref()) {
@@ -142,7 +148,7 @@ fn required_by(entry: &Entry) -> Option<&EntryId> {
 /// A reset that keeps a tail, whose first entry the walk has yet to reach.
 struct KeptByReset {
     first: EntryId,
-    timestamp: String,
+    sequence: i64,
     /// How many of the walked entries are the reset and what follows it.
     later: usize,
 }
@@ -152,7 +158,7 @@ struct KeptByReset {
 struct Anchored {
     /// The newest that was not undone.
     compaction: Option<Arc<Entry>>,
-    last_undo: Option<String>,
+    last_undo: Option<Arc<Entry>>,
     beside: Vec<Arc<Entry>>,
 }
 
@@ -163,7 +169,7 @@ impl Anchored {
         for entry in entries {
             if let Some(Marker::Undo { compaction_id }) = entry.marker() {
                 compactions.retain(|compaction: &Arc<Entry>| compaction.id != compaction_id);
-                sorted.last_undo = Some(entry.timestamp.clone());
+                sorted.last_undo = Some(entry);
             } else if entry.compaction().is_some() {
                 compactions.push(entry);
                 sorted.last_undo = None;

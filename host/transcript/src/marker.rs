@@ -21,6 +21,9 @@ pub enum Marker {
         compaction_id: Option<EntryId>,
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         trims: BTreeMap<EntryId, Trim>,
+        /// Set where one model's refusal was the cause. Requests to other models leave the marker out.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
     },
 }
 

@@ -10,7 +10,7 @@ use crate::{Entry, EntryId, Header, Linker, Live, Repair, Tree};
 pub struct Transcript {
     pub header: Header,
     entries: Vec<Arc<Entry>>,
-    by_id: HashMap<EntryId, Arc<Entry>>,
+    positions: HashMap<EntryId, usize>,
     by_anchor: HashMap<EntryId, Vec<Arc<Entry>>>,
     linker: Linker,
 }
@@ -27,7 +27,7 @@ impl Transcript {
         if let Some(anchor) = &entry.anchor_id {
             self.by_anchor.entry(anchor.clone()).or_default().push(entry.clone());
         }
-        self.by_id.insert(entry.id.clone(), entry.clone());
+        self.positions.insert(entry.id.clone(), self.entries.len());
         self.entries.push(entry);
         repair
     }
@@ -49,7 +49,7 @@ impl Transcript {
 
     /// The active branch, root first.
     pub fn branch(&self) -> Vec<Arc<Entry>> {
-        let find = |id: Option<&EntryId>| self.by_id.get(id?).cloned();
+        let find = |id: Option<&EntryId>| self.get(id?);
         let mut branch: Vec<_> =
             std::iter::successors(find(self.leaf()), |entry| find(entry.parent_id.as_ref())).collect();
         branch.reverse();
@@ -60,16 +60,24 @@ impl Transcript {
         let Ok(live) = Live::of(self, self.leaf().map(String::as_str));
         live
     }
+
+    fn get(&self, id: &str) -> Option<Arc<Entry>> {
+        self.positions.get(id).map(|&at| self.entries[at].clone())
+    }
 }
 
 impl Tree for Transcript {
     type Error = Infallible;
 
     fn entry(&self, id: &str) -> Result<Option<Arc<Entry>>, Infallible> {
-        Ok(self.by_id.get(id).cloned())
+        Ok(self.get(id))
     }
 
     fn anchored(&self, id: &str) -> Result<Vec<Arc<Entry>>, Infallible> {
         Ok(self.by_anchor.get(id).cloned().unwrap_or_default())
+    }
+
+    fn sequence(&self, entry: &Entry) -> Result<i64, Infallible> {
+        Ok(self.positions[&entry.id] as i64)
     }
 }

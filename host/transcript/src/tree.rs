@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Entry;
 
-/// The two look-ups that a walk needs, from memory or from a store.
+/// The look-ups that a walk needs, from memory or from a store.
 pub trait Tree {
     type Error;
 
@@ -12,4 +12,7 @@ pub trait Tree {
 
     /// The entries whose `anchor_id` is `id`, oldest first.
     fn anchored(&self, id: &str) -> Result<Vec<Arc<Entry>>, Self::Error>;
+
+    /// A number that is higher for each entry written. Clocks can stand still or go back; this cannot.
+    fn sequence(&self, entry: &Entry) -> Result<i64, Self::Error>;
 }

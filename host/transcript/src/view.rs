@@ -196,7 +196,7 @@ impl Rewrites {
     fn of(live: &Live) -> Self {
         let mut rewrites = Self::default();
         for (at, entry) in live.tail.iter().enumerate() {
-            let Some(Marker::Rewrite { compaction_id, trims }) = entry.marker() else { continue };
+            let Some(Marker::Rewrite { compaction_id, trims, .. }) = entry.marker() else { continue };
             (rewrites.last_at, rewrites.started_from) = (at, compaction_id);
             for (id, trim) in trims {
                 let earlier = rewrites.trims.entry(id).or_default();

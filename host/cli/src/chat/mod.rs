@@ -3,19 +3,21 @@
 //! Commands such as `/compact` are the daemon's, so they work here as they do anywhere.
 
 mod recent;
+mod session;
 mod turn;
 
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use console::style;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use tersely_engine::files::private_file;
+use tersely_engine::{EngineError, ErrorKind, SessionKey};
+use tersely_gateway::Home;
 use tersely_gateway::config::Config;
-use tersely_gateway::{ErrorKind, GatewayError, Home, SessionDetail, SessionKey, private_file};
-use tersely_sandbox::printable;
-use tersely_server::ApiError;
+use tersely_gateway::inspect::SessionDetail;
 
+use self::session::{Chat, is, note};
 use crate::attach::{Attached, Summaries};
 use crate::client::{Client, escape};
 use crate::output::{self, count};
@@ -38,13 +40,6 @@ pub struct Args {
     model: Option<String>,
 }
 
-struct Chat<'a> {
-    client: &'a Client,
-    /// The session's, in the API.
-    path: String,
-    model: Option<String>,
-}
-
 pub async fn run(args: Args, home: Home) -> Result<()> {
     let key = SessionKey::parse(&args.session)?;
     // Served, and not just called, so that compaction goes on while the user types.
@@ -54,7 +49,7 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
         let session = chat.describe().await?;
         let configured = Config::load(&home)?.agent(key.agent()).model.as_ref().map(|model| model.primary().to_owned());
         let model = chat.model.clone().or(session.as_ref().and_then(|session| session.model.clone())).or(configured);
-        let model = model.ok_or(GatewayError::NoModel)?;
+        let model = model.ok_or(EngineError::NoModel)?;
         if !io::stdin().is_terminal() {
             return chat.read_lines().await;
         }
@@ -84,7 +79,7 @@ impl Chat<'_> {
 
     async fn converse(&self, home: &Home, mut used: Option<(u32, Option<u32>)>) -> Result<()> {
         let (mut editor, history) = (editor()?, home.path().join("chat-history"));
-        private_file().write(true).open(&history).map_err(GatewayError::file("open", &history))?;
+        private_file().write(true).open(&history).map_err(EngineError::file("open", &history))?;
         // A line history that cannot be kept is no reason to end a conversation.
         let _ = editor.load_history(&history);
         loop {
@@ -134,13 +129,4 @@ fn prompt(used: Option<(u32, Option<u32>)>) -> String {
         Some((tokens, None)) => format!("[{} tokens] > ", count(tokens)),
         None => "> ".into(),
     }
-}
-
-fn is(error: &anyhow::Error, kind: ErrorKind) -> bool {
-    error.downcast_ref::<ApiError>().is_some_and(|error| error.code == kind)
-}
-
-/// What is not the model's goes to standard error, so that a pipe gets the replies alone.
-fn note(text: &str) {
-    eprintln!("{}", style(printable(text)).for_stderr().dim());
 }

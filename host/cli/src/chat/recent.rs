@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use serde::Deserialize;
+use tersely_engine::silent::deliverable;
 use tersely_formats::harness;
-use tersely_gateway::deliverable;
 use tersely_transcript::{Entry, Message, Origin};
 
-use super::{Chat, note};
+use super::session::{Chat, note};
 
 const MESSAGES: usize = 6;
 const CHARS: usize = 600;

@@ -8,11 +8,12 @@ use axum::http::Method;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
-use tersely_gateway::{ErrorKind, TurnEvent, TurnResult};
+use tersely_engine::ErrorKind;
+use tersely_gateway::turn::{TurnEvent, TurnResult};
 use tersely_sandbox::printable;
 use tersely_server::ErrorBody;
 
-use super::{Chat, is, note};
+use super::session::{Chat, is, note};
 use crate::output::{hinted, spinner};
 
 impl Chat<'_> {

@@ -16,6 +16,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 
+use super::embedded;
 use super::language::Language;
 use crate::output::print;
 pub use project::{Project, in_folder};
@@ -37,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
 /// Builds the project in `dir`, and gives the path of its component.
 pub fn compile(dir: &Path) -> Result<PathBuf> {
     let project = Project::open(dir)?;
-    project.unpack_sdk()?;
+    unpack_sdk(&project)?;
     fs::create_dir_all(project.path(project::BUILD)).with_context(|| format!("cannot write in {}", dir.display()))?;
     match project.language {
         Language::Rust => rust::build(&project),
@@ -49,4 +50,12 @@ pub fn compile(dir: &Path) -> Result<PathBuf> {
     let built = dir.join("plugin.wasm");
     fs::rename(project.path(project::OUTPUT), &built).with_context(|| format!("cannot write {}", built.display()))?;
     Ok(built)
+}
+
+/// Gives the project this binary's SDK, for builds, editors and unit tests alike.
+pub fn unpack_sdk(project: &Project) -> Result<()> {
+    for (path, text) in embedded::sdk(project.language) {
+        embedded::write(&project.path(project::SDK).join(path), text)?;
+    }
+    if project.language == Language::C { c::generate_bindings(project) } else { Ok(()) }
 }

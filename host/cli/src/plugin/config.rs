@@ -1,7 +1,7 @@
 //! Changes one plugin's entry in `config.json5`, and leaves every other byte, comments too, as it was.
 
 use jsonc_parser::cst::CstInputValue;
-use tersely_gateway::Result;
+use tersely_engine::Result;
 use tersely_gateway::config::edit::edit;
 use tersely_sandbox::Grant;
 

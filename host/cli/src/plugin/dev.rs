@@ -8,14 +8,18 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use tersely_engine::SessionKey;
+use tersely_engine::history::HistoryQuery;
 use tersely_formats::files;
 use tersely_gateway::config::Config;
-use tersely_gateway::{Gateway, HistoryQuery, Home, Role, SessionKey};
+use tersely_gateway::{Gateway, Home, Role};
 use tersely_sandbox::{Export, Grant, Source};
 use tersely_transcript::{Attempt, Body, Entry};
 
+use super::build;
 use super::list::print_activity;
-use super::{build, explained, indented, load};
+use super::load::{explained, load};
+use super::text::indented;
 use crate::compact;
 use crate::output::{print, report};
 
@@ -68,7 +72,7 @@ async fn try_once(args: &Args, home: &Home, originals: Vec<Entry>) -> Result<()>
         settings.provider = Some(id.into());
     }
     let (gateway, key) = (Gateway::open(home.clone(), config, Role::Scratch).await?, SessionKey::parse("file")?);
-    gateway.append_entries(&key, originals).await?;
+    gateway.engine.intake.append_entries(&key, originals).await?;
     let result = compact::compact(&gateway, &key, args.budget).await;
 
     if let Ok(result) = &result {
@@ -82,17 +86,19 @@ async fn try_once(args: &Args, home: &Home, originals: Vec<Entry>) -> Result<()>
     }
     print_written(&gateway, &key, id).await?;
     gateway
-        .plugin_reports()
+        .config
+        .plugins()
+        .reports()
         .iter()
         .filter(|report| report.path.as_ref() == Some(&file))
         .try_for_each(print_activity)?;
-    gateway.shutdown().await;
+    gateway.engine.shutdown().await;
     result.map(drop)
 }
 
 /// The plugin's messages and state, which come at the end of the session.
 async fn print_written(gateway: &Gateway, key: &SessionKey, id: &str) -> Result<()> {
-    for json in gateway.history(key, HistoryQuery::default()).await?.entries {
+    for json in gateway.engine.history.page(key, HistoryQuery::default()).await?.entries {
         let entry: Entry = serde_json::from_str(json.get())?;
         match (&entry.body, entry.outgoing()) {
             (Body::CustomMessage { custom_type, display, .. }, Some(message)) if custom_type == id => {

@@ -12,11 +12,14 @@ use anyhow::{Context, Result};
 use axum::http::Method;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+use tersely_engine::EngineError;
+use tersely_gateway::Home;
 use tersely_gateway::config::{Config, edit};
-use tersely_gateway::{GatewayError, Home};
 use tersely_sandbox::{Export, Grant, LoadFault, Manifest, PluginError, Registry, Source};
 
-use super::{component, config, explained, joined, load, not_installed, synced};
+use super::config;
+use super::load::{component, explained, load, not_installed, synced};
+use super::text::joined;
 use crate::client::Client;
 use crate::output::{hinted, print, warn};
 
@@ -118,7 +121,7 @@ pub async fn remove(id: &str, home: &Home) -> Result<()> {
     }
     // A file elsewhere is the user's own.
     for file in found.iter().filter_map(|report| report.path.as_ref()).filter(|file| file.parent() == Some(&dir)) {
-        fs::remove_file(file).map_err(GatewayError::file("remove", file))?;
+        fs::remove_file(file).map_err(EngineError::file("remove", file))?;
     }
     tell_daemon(home).await;
     print(format!("Removed {id}"))
@@ -136,7 +139,7 @@ fn lock(home: &Home) -> Result<(PathBuf, File)> {
         let held = File::open(&dir)?;
         held.lock().map(|()| held)
     };
-    let held = open().map_err(GatewayError::file("open", &dir))?;
+    let held = open().map_err(EngineError::file("open", &dir))?;
     Ok((dir, held))
 }
 
@@ -147,10 +150,10 @@ fn draft(dir: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
         file.write_all(bytes)?;
         file.as_file().sync_all().map(|()| file)
     };
-    Ok(write().map_err(GatewayError::file("write in", dir))?)
+    Ok(write().map_err(EngineError::file("write in", dir))?)
 }
 
-fn edit_config(home: &Home, change: impl FnOnce(&str) -> tersely_gateway::Result<String>) -> Result<()> {
+fn edit_config(home: &Home, change: impl FnOnce(&str) -> tersely_engine::Result<String>) -> Result<()> {
     let path = home.config();
     let attempt = || {
         let changed = change(&edit::read(home)?)?;

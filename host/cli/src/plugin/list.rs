@@ -6,7 +6,8 @@ use tersely_gateway::Home;
 use tersely_gateway::config::Config;
 use tersely_sandbox::{Export, LogLine, PluginReport, Problem, Source};
 
-use super::{Target, explained, indented, joined, load};
+use super::load::{Target, explained, load};
+use super::text::{indented, joined};
 use crate::client::Client;
 use crate::output::{print, print_json, print_table, warn};
 

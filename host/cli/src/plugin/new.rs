@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use super::build::{Project, in_folder};
+use super::build::{Project, in_folder, unpack_sdk};
 use super::embedded;
 use super::language::Language;
 use crate::output::{hinted, print};
@@ -67,7 +67,7 @@ pub fn run(args: &Args) -> Result<()> {
     for (path, text) in &files {
         embedded::write(&dir.join(path), text)?;
     }
-    Project::open(dir)?.unpack_sdk()?;
+    unpack_sdk(&Project::open(dir)?)?;
 
     for (path, _) in kept {
         eprintln!("Kept your {}", path.display());

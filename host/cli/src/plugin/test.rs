@@ -17,7 +17,8 @@ use tersely_sandbox::{Bound, Event, Export, Grant, Plugin, PluginSettings, Scope
 use tersely_transcript::{AttemptOutcome, tokens};
 
 use self::cases::{Case, Setting};
-use super::{Target, indented};
+use super::load::Target;
+use super::text::indented;
 use crate::output::print;
 
 pub async fn run(target: &Target, home: &Home) -> Result<()> {

@@ -6,10 +6,12 @@ use anyhow::Result;
 use axum::http::Method;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Map, Value, json};
-use tersely_gateway::{CompactOptions, CompactionResult, MovedLeaf, SessionSummary};
+use tersely_engine::SessionSummary;
+use tersely_engine::compact::{CompactOptions, CompactionResult};
+use tersely_engine::lineage::MovedLeaf;
 use tersely_server::ApiError;
 
-use super::{Call, path};
+use super::call::{Call, path};
 use crate::client::{Client, escape};
 use crate::compact::{figures, report_attempts};
 use crate::output::{hinted, print};

@@ -4,9 +4,9 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 use serde_json::Value;
 use tersely_gateway::config::MaintenanceMode;
-use tersely_gateway::{Action, Cleanup, CleanupOptions, StoreCleanup, Verb};
+use tersely_gateway::upkeep::{Action, Cleanup, CleanupOptions, StoreCleanup, Verb};
 
-use super::Call;
+use super::call::Call;
 use crate::output::{count, hinted, print, print_table, warn};
 use crate::transfer::with_bar;
 

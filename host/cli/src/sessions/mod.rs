@@ -1,19 +1,18 @@
 //! `tersely sessions`. With `--json`, each command prints the API's answer as it is.
 
+mod call;
 mod change;
 mod cleanup;
 mod read;
 
 use anyhow::Result;
-use axum::http::Method;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use tersely_gateway::{CompactOptions, Home};
+use tersely_engine::compact::CompactOptions;
+use tersely_gateway::Home;
+
+use self::call::Call;
+use crate::output::hinted;
 
 pub use change::confirm;
-
-use crate::client::{Client, escape};
-use crate::output::{hinted, print_json, spinner};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -89,12 +88,6 @@ enum Command {
     Cleanup(cleanup::Args),
 }
 
-/// What every subcommand is run with.
-struct Call {
-    home: Home,
-    json: bool,
-}
-
 pub async fn run(args: Args, home: Home) -> Result<()> {
     if args.command.is_some() && args.list != read::ListArgs::default() {
         return Err(hinted("a filter stands before the subcommand", "put its options after it"));
@@ -120,34 +113,4 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
         Command::Delete { keys, yes } => call.delete(&keys, yes).await,
         Command::Cleanup(args) => call.cleanup(args).await,
     }
-}
-
-impl Call {
-    async fn ask(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        let _working = spinner("Working");
-        Client::with(self.home.clone(), async |client| client.call(method, path, &body).await).await
-    }
-
-    async fn get(&self, path: &str) -> Result<Value> {
-        Client::with(self.home.clone(), async |client| client.get(path).await).await
-    }
-
-    async fn post(&self, key: &str, action: &str, body: Value) -> Result<Value> {
-        self.ask(Method::POST, &format!("{}/{action}", path(key)), body).await
-    }
-
-    /// Prints an answer as JSON, or has `readable` print it.
-    fn print<T: DeserializeOwned>(&self, answer: Value, readable: impl FnOnce(T) -> Result<()>) -> Result<()> {
-        if self.json { print_json(&answer) } else { readable(serde_json::from_value(answer)?) }
-    }
-}
-
-fn path(key: &str) -> String {
-    format!("/v1/sessions/{}", escape(key))
-}
-
-/// The parameters that are set, as a query string.
-fn query<const N: usize>(parameters: [(&str, Option<String>); N]) -> String {
-    let set = parameters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", escape(&value?))));
-    set.collect::<Vec<_>>().join("&")
 }

@@ -3,11 +3,13 @@
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
+use tersely_engine::lineage::{BranchEnd, Checkpoint};
+use tersely_engine::{SessionKind, SessionSummary};
 use tersely_formats::harness;
-use tersely_gateway::{BranchEnd, Checkpoint, SessionDetail, SessionKind, SessionList, SessionSummary};
+use tersely_gateway::inspect::{SessionDetail, SessionList};
 use tersely_transcript::{Body, Entry, Origin};
 
-use super::{Call, path, query};
+use super::call::{Call, path, query};
 use crate::client::Client;
 use crate::output::{ago, count, print, print_table, warn};
 
@@ -96,9 +98,9 @@ impl Call {
         list.errors.iter().for_each(warn);
         let line = |session: SessionSummary| {
             let (marks, SessionSummary { key, row, .. }) = (marks(&session), session);
-            let label = row.label.or(row.display_name).or(row.subject).unwrap_or_default();
-            let tokens = row.context_tokens.map(count).unwrap_or_default();
-            vec![key, cell(&label), ago(row.updated_at), tokens, count(row.compaction_count), marks]
+            let label = row.labels.label.or(row.labels.display_name).or(row.labels.subject).unwrap_or_default();
+            let tokens = row.usage.context_tokens.map(count).unwrap_or_default();
+            vec![key, cell(&label), ago(row.updated_at), tokens, count(row.compactions.compaction_count), marks]
         };
         self.print(serde_json::to_value(list)?, |list: SessionList| {
             if list.sessions.is_empty() {
@@ -115,25 +117,27 @@ impl Call {
         self.print(self.get(&path(key)).await?, |detail: SessionDetail| {
             let (marks, SessionSummary { key, row, .. }) = (marks(&detail.session), detail.session);
             let window = detail.window.map(|window| format!(" of {} (from {})", count(window), detail.window_source));
-            let used = row.input_tokens.zip(row.output_tokens);
+            let used = row.usage.input_tokens.zip(row.usage.output_tokens);
             let lines = [
                 ("Key", Some(key)),
                 ("Transcript", Some(row.session_id)),
-                ("Label", row.label.or(row.display_name).or(row.subject)),
+                ("Label", row.labels.label.or(row.labels.display_name).or(row.labels.subject)),
                 ("State", Some(marks).filter(|marks| !marks.is_empty())),
-                ("Channel", row.provider),
-                ("Parent", row.parent_session_key),
-                ("Before reset", row.previous_session_id),
-                ("Started", row.session_started_at.map(ago)),
+                ("Channel", row.labels.provider),
+                ("Parent", row.lineage.parent_session_key),
+                ("Before reset", row.lineage.previous_session_id),
+                ("Started", row.lineage.session_started_at.map(ago)),
                 ("Updated", Some(ago(row.updated_at))),
                 ("Model", detail.model),
-                ("Thinking", row.thinking_level),
-                ("Replies", row.send_policy.map(|policy| format!("{policy:?}").to_lowercase())),
+                ("Thinking", row.preferences.thinking_level),
+                ("Replies", row.preferences.send_policy.map(|policy| format!("{policy:?}").to_lowercase())),
                 ("Context", Some(format!("{} tokens{}", count(detail.tokens), window.unwrap_or_default()))),
                 ("Used", used.map(|(input, output)| format!("{} tokens in, {} out", count(input), count(output)))),
                 (
                     "Compactions",
-                    Some(count(row.compaction_count) + if detail.compacting { ", one running" } else { "" }),
+                    Some(
+                        count(row.compactions.compaction_count) + if detail.compacting { ", one running" } else { "" },
+                    ),
                 ),
                 ("Last failure", detail.last_failure.and_then(|failure| failure.reason)),
             ];

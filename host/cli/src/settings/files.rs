@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use serde_json::Value;
-use tersely_gateway::GatewayError;
+use tersely_engine::EngineError;
 
 use super::{json, toml};
 use crate::output::hinted;
@@ -63,7 +63,7 @@ impl Files {
             if new != old {
                 let target = behind_links(&file);
                 let done = new.map_or_else(|| fs::remove_file(&target), |text| replace(&target, &text));
-                done.map_err(GatewayError::file("write", file))?;
+                done.map_err(EngineError::file("write", file))?;
             }
         }
         Ok(())
@@ -77,7 +77,7 @@ pub(super) fn broken(file: &Path) -> impl Fn(anyhow::Error) -> anyhow::Error {
 fn read(file: &Path) -> Result<Option<String>> {
     match fs::read_to_string(file) {
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        read => Ok(Some(read.map_err(GatewayError::file("read", file))?)),
+        read => Ok(Some(read.map_err(EngineError::file("read", file))?)),
     }
 }
 

@@ -71,7 +71,7 @@ async fn fit(session: &mut Session, provider: &Greedy) -> View {
         let live = session.transcript.live();
         if let Some(trims) = trimming::to_fit(&live, &View::of(&live), session.budget) {
             let compaction_id = live.compaction.as_ref().map(|entry| entry.id.clone());
-            session.transcript.append(Entry::new(Marker::Rewrite { compaction_id, trims }));
+            session.transcript.append(Entry::new(Marker::Rewrite { compaction_id, trims, model: None }));
         }
     }
     View::of(&session.transcript.live())

@@ -5,15 +5,15 @@ use std::io::ErrorKind;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
+use tersely_engine::{EngineError, Result};
 
-use crate::home::write_private;
-use crate::{GatewayError, Home, Result};
+use crate::home::{Home, write_private};
 
 /// The file's text, which is empty if there is no file.
 pub fn read(home: &Home) -> Result<String> {
     match std::fs::read_to_string(home.config()) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(String::new()),
-        read => read.map_err(GatewayError::file("read", home.config())),
+        read => read.map_err(EngineError::file("read", home.config())),
     }
 }
 
@@ -24,7 +24,7 @@ pub fn write(home: &Home, text: &str) -> Result<()> {
 
 /// The text after `change`, which gives none if it does not find the shape that it expects.
 pub fn edit(text: &str, change: impl FnOnce(CstObject) -> Option<()>) -> Result<String> {
-    let refused = |problem: String| GatewayError::invalid(problem, "make the change in config.json5 by hand");
+    let refused = |problem: String| EngineError::invalid(problem, "make the change in config.json5 by hand");
     let body = text.trim_start_matches('\u{feff}');
     let root = CstRootNode::parse(body, &ParseOptions::default())
         .map_err(|cause| refused(format!("the configuration cannot be edited: {cause}")))?;

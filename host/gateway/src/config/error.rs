@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use tersely_engine::EngineError;
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub struct ConfigError {
     pub path: PathBuf,
@@ -64,5 +66,11 @@ impl ConfigError {
             error.problem = if is_key { "unknown key".into() } else { format!("unknown value `{found}`") };
         }
         error
+    }
+}
+
+impl From<ConfigError> for EngineError {
+    fn from(error: ConfigError) -> Self {
+        Self::Misconfigured { problem: error.to_string(), hint: error.hint }
     }
 }

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tersely_compaction::ByteSize;
-
-use super::Span;
+use tersely_engine::settings::Span;
 
 /// A limit of zero is off.
 #[derive(Debug, Clone, PartialEq, Deserialize)]

@@ -9,15 +9,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tersely_compaction::{holds_name, names_in};
+use tersely_engine::runtime::blocking;
+use tersely_engine::{EngineError, Result};
 use tersely_formats::harness;
-use tersely_store::StoreError;
-use tersely_transcript::{Entry, EntryId, Origin, Tree};
+use tersely_store::{Store, StoreError, TranscriptInfo};
+use tersely_transcript::{Entry, EntryId, Origin};
 
-use super::Stretch;
-use crate::{Gateway, GatewayError, Result, SessionKey};
+use super::stretch::Stretch;
+use crate::tuning::MAX_SEARCHES;
 
-/// Each line and name is searched for in the whole context, so only the newest are.
-const MAX_SEARCHES: usize = 8000;
+/// More than any window holds.
+const MAX_KEPT_TOKENS: u32 = 2_000_000;
 const LISTED_NAMES: usize = 300;
 const MAX_SUMMARY_BYTES: usize = 1 << 20;
 
@@ -71,37 +73,42 @@ pub struct EntryLosses {
     pub names: Vec<String>,
 }
 
-impl Gateway {
-    /// Compares a summary with the newest of the originals that it stands for.
-    pub async fn losses(&self, key: &SessionKey, query: LossQuery) -> Result<Losses> {
-        if matches!(&query, LossQuery::Preview { summary, .. } if summary.len() > MAX_SUMMARY_BYTES) {
-            return Err(GatewayError::invalid("the summary is larger than 1 MiB", "pass the `summary` of a preview"));
+impl LossQuery {
+    pub(super) fn session_id(&self) -> Option<&str> {
+        match self {
+            Self::Stored { session_id, .. } => session_id.as_deref(),
+            Self::Preview { .. } => None,
         }
-        let session_id = if let LossQuery::Stored { session_id, .. } = &query { session_id.clone() } else { None };
-        let compare = self.read_transcript(key, session_id, |tree| {
-            let (summary, anchor, tip) = match query {
-                LossQuery::Preview { anchor_id, summary } => (summary, Some(anchor_id), tree.info()?.leaf),
-                LossQuery::Stored { compaction_id, .. } => {
-                    let entry = tree.entry(&compaction_id)?;
-                    let stored =
-                        entry.and_then(|entry| Some((entry.compaction()?.summary.clone(), entry.anchor_id.clone())));
-                    let (summary, anchor) = stored.ok_or_else(|| StoreError::NoEntry(compaction_id.clone()))?;
-                    (summary, anchor, Some(compaction_id))
-                }
-            };
-            let (mut kept, mut next) = (Vec::new(), tip);
-            while let Some(id) = next.filter(|id| Some(id) != anchor.as_ref() && kept.len() < super::STRETCH_ENTRIES) {
-                let entry = tree.entry(&id)?.ok_or(StoreError::NoEntry(id))?;
-                next = entry.parent_id.clone();
-                kept.push(entry);
-            }
-            Ok(Losses::of(&Stretch::ending_at(tree, anchor)?, &summary, &kept))
-        });
-        compare.await
     }
 }
 
 impl Losses {
+    pub(super) async fn find(store: &dyn Store, transcript: &TranscriptInfo, query: LossQuery) -> Result<Self> {
+        let session_id = &transcript.header.id;
+        let (summary, anchor, tip) = match query {
+            LossQuery::Preview { summary, .. } if summary.len() > MAX_SUMMARY_BYTES => {
+                return Err(EngineError::invalid(
+                    "the summary is larger than 1 MiB",
+                    "pass the `summary` of a preview",
+                ));
+            }
+            LossQuery::Preview { anchor_id, summary } => (summary, Some(anchor_id), transcript.leaf.clone()),
+            LossQuery::Stored { compaction_id, .. } => {
+                let entry = store.entries(session_id, std::slice::from_ref(&compaction_id)).await?.pop();
+                let stored =
+                    entry.and_then(|entry| Some((entry.compaction()?.summary.clone(), entry.anchor_id.clone())));
+                let (summary, anchor) = stored.ok_or_else(|| StoreError::NoEntry(compaction_id.clone()))?;
+                (summary, anchor, Some(compaction_id))
+            }
+        };
+        let kept = match tip {
+            Some(tip) => store.branch_since(session_id, &tip, anchor.as_deref(), MAX_KEPT_TOKENS).await?,
+            None => Vec::new(),
+        };
+        let covered = Stretch::ending_at(store, transcript, anchor).await?;
+        blocking(move || Ok(Self::of(&covered, &summary, &kept))).await
+    }
+
     fn of(covered: &Stretch, summary: &str, kept: &[Arc<Entry>]) -> Self {
         let instructions = covered.entries.iter().filter_map(|entry| entry.outgoing()).filter(|m| m.is_instruction());
         let readable = instructions.chain(kept.iter().filter_map(|entry| entry.outgoing()));

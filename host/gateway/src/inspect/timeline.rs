@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
+use tersely_engine::Result;
+use tersely_engine::runtime::blocking;
+use tersely_store::{Store, TranscriptInfo};
 use tersely_transcript::{Body, Compaction, Entry, EntryId, Marker, View};
 
-use super::Stretch;
-use crate::{Gateway, Result, SessionKey};
+use super::stretch::Stretch;
+use crate::tuning::CHART_POINTS;
 
-/// About how many points an answer has, besides those at which the context shrank.
-const POINTS: usize = 300;
 const MAX_SIDE_COMPACTIONS: u32 = 200;
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -36,23 +37,23 @@ pub struct TimelinePoint {
     pub compaction: bool,
 }
 
-impl Gateway {
-    /// Charts the newest entries of the present branch.
-    pub async fn timeline(&self, key: &SessionKey) -> Result<Timeline> {
-        let chart = self.read_transcript(key, None, |tree| {
-            let Stretch { entries, is_whole } = Stretch::ending_at(tree, tree.info()?.leaf)?;
-            let entries = with_side_compactions(entries, tree.compactions(MAX_SIDE_COMPACTIONS)?);
-            let has_count = entries.iter().any(|entry| counted_before(entry).is_some());
-            Ok((Timeline { points: thinned(&entries, &sizes(&entries, is_whole)), whole: is_whole }, has_count))
-        });
-        let (mut timeline, has_count) = chart.await?;
-        if !timeline.whole && !has_count {
-            // Only the present size tells how much the older entries take.
-            let charted = timeline.points.last().map_or(0, |point| point.tokens);
-            let older = self.describe(key).await?.tokens.saturating_sub(charted);
-            timeline.points.iter_mut().for_each(|point| point.tokens = point.tokens.saturating_add(older));
-        }
-        Ok(timeline)
+impl Timeline {
+    /// With whether its sizes are true. Otherwise they lack what older entries take.
+    pub(super) async fn of(store: &dyn Store, transcript: &TranscriptInfo) -> Result<(Self, bool)> {
+        let Stretch { entries, is_whole } = Stretch::ending_at(store, transcript, transcript.leaf.clone()).await?;
+        let compactions = store.compactions(&transcript.header.id, MAX_SIDE_COMPACTIONS).await?;
+        blocking(move || {
+            let entries = with_side_compactions(entries, compactions.into_iter().map(|stored| stored.entry).collect());
+            let is_counted = is_whole || entries.iter().any(|entry| counted_before(entry).is_some());
+            Ok((Self { points: thinned(&entries, &sizes(&entries, is_whole)), whole: is_whole }, is_counted))
+        })
+        .await
+    }
+
+    /// Raises every point alike, so that the last has the context's present size.
+    pub(super) fn end_at(&mut self, tokens: u32) {
+        let older = tokens.saturating_sub(self.points.last().map_or(0, |point| point.tokens));
+        self.points.iter_mut().for_each(|point| point.tokens = point.tokens.saturating_add(older));
     }
 }
 
@@ -114,7 +115,7 @@ fn kept(first: Option<&EntryId>, earlier: &[Arc<Entry>]) -> u32 {
 }
 
 fn thinned(entries: &[Arc<Entry>], sizes: &[u32]) -> Vec<TimelinePoint> {
-    let step = entries.len().div_ceil(POINTS);
+    let step = entries.len().div_ceil(CHART_POINTS);
     let is_boundary = |at: usize| {
         entries
             .get(at)

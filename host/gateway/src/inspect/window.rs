@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tersely_engine::Result;
+use tersely_engine::context::Prepared;
+use tersely_engine::intake::Preamble;
+use tersely_engine::request::{RequestSpec, ResolvedRequest, fixed_tokens};
+use tersely_engine::session::Branch;
+use tersely_engine::settings::EngineSettings;
 use tersely_formats::wire::Tool;
-use tersely_transcript::{EntryId, Message, Part, Role};
+use tersely_store::Row;
+use tersely_transcript::{EntryId, Live, Message, Part, Role};
 
-use crate::branch::Branch;
-use crate::context::{Prepared, fixed_tokens};
-use crate::turn::Setup;
-use crate::{Gateway, Result, SessionKey};
+use crate::recall_tools::declared_tools;
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 1000;
@@ -91,19 +95,23 @@ impl From<&Part> for WindowPart {
     }
 }
 
-impl Gateway {
-    /// The session's next request as it stands, with the stored system prompt and tools.
-    pub async fn window(&self, key: &SessionKey, query: WindowQuery) -> Result<Window> {
-        let branch = Branch::current(self.session(key).await?).await?;
-        let (row, live, agent) = (branch.row().await?, branch.live().await?, self.config().agent(key.agent()).clone());
-        let setup = Setup::of(&live);
-        // The daemon's own tools go only into its own turns, which leave a setup or the name of a model.
-        let takes_turns = !key.is_proxy() && (setup != Setup::default() || row.model.is_some());
-        let tools = if takes_turns { setup.declared(&agent, &live) } else { Vec::new() };
-        let system = setup.system(&agent).filter(|_| !key.is_proxy());
-        let model = self.model_of(key, &row, None).unwrap_or_default();
-        let prepared =
-            Prepared::as_it_is(&branch, &self.setting(key, model, fixed_tokens(system, &tools), None).await?).await?;
+impl Window {
+    pub(super) async fn of(
+        settings: Arc<EngineSettings>,
+        branch: &Branch,
+        row: &Row,
+        live: Arc<Live>,
+        query: WindowQuery,
+    ) -> Result<Self> {
+        let (agent, preamble) = (settings.agent(branch.key().agent()).clone(), Preamble::of(&live));
+        let is_clients = branch.owner().dictates_requests();
+        // The daemon's own tools go only into its own turns, which leave a preamble or the name of a model.
+        let takes_turns = !is_clients && (preamble != Preamble::default() || row.usage.model.is_some());
+        let tools = if takes_turns { declared_tools(&preamble, &agent, &live) } else { Vec::new() };
+        let system = preamble.system(&agent).filter(|_| !is_clients);
+        let spec = RequestSpec { fixed: fixed_tokens(system, &tools), ..RequestSpec::default() };
+        let request = ResolvedRequest::lenient(settings, branch.key(), row, spec).await?;
+        let prepared = Prepared::of(branch, &request, row, live);
 
         let system = system.map(|text| Part::made_up(Message::new(Role::System, text.to_owned())));
         let parts = || system.iter().chain(&prepared.view.parts);
@@ -112,13 +120,13 @@ impl Gateway {
             shares(sizes.chain(tools.iter().map(|tool| (PartKind::System, tool.tokens()))), prepared.tokens());
         let mut tokens = prepared.tokens();
         // A proxy's system prompt and tools are not stored; they are the rest of its last count.
-        if let Some(counted) = row.context_tokens.filter(|&counted| key.is_proxy() && counted > tokens) {
+        if let Some(counted) = row.usage.context_tokens.filter(|&counted| is_clients && counted > tokens) {
             *kinds.entry(PartKind::System).or_default() += counted - tokens;
             tokens = counted;
         }
         let page = parts().skip(query.offset.unwrap_or(0)).take(query.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE));
         let declaration = |Tool { name, description, parameters }| json!({ "name": name, "description": description, "parameters": parameters });
-        Ok(Window {
+        Ok(Self {
             tokens,
             kinds,
             count: parts().count(),

@@ -11,14 +11,13 @@ use futures_util::stream::FuturesUnordered;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tersely_engine::SessionKey;
 use tersely_formats::harness::request::{CallSource, Client};
 use tersely_transcript::{Calibration, EntryId, Message};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::SessionKey;
+use crate::tuning::MAX_THREADS;
 
-/// Past this, the half that has been quiet for longest is forgotten.
-const MAX_THREADS: usize = 1024;
 /// Only calls to tools whose names end so are remembered.
 const RECALL_TOOLS: [&str; 2] = ["search", "expand"];
 
@@ -55,7 +54,13 @@ pub(super) struct Unanswered {
 }
 
 impl Threads {
-    pub(super) fn begin(&self, client: &Client, key: &SessionKey, tip: &EntryId) -> Unanswered {
+    pub(super) fn begin(
+        &self,
+        client: &Client,
+        key: &SessionKey,
+        tip: &EntryId,
+        calibration: Option<Arc<Mutex<Calibration>>>,
+    ) -> Unanswered {
         let mut threads = self.0.lock();
         if threads.len() >= MAX_THREADS {
             threads.sort_by_key(|_, thread| std::cmp::Reverse(thread.last_request));
@@ -64,13 +69,8 @@ impl Threads {
         let (id, answered) = (client.thread().to_owned(), CancellationToken::new());
         let place =
             Place { key: key.clone(), thread: id.clone(), main_thread: client.conversation.into(), tip: tip.clone() };
-        let thread = Thread {
-            place,
-            calls: Vec::new(),
-            answered: answered.clone(),
-            calibration: threads.get(&id).and_then(|thread| thread.calibration.clone()),
-            last_request: Instant::now(),
-        };
+        let thread =
+            Thread { place, calls: Vec::new(), answered: answered.clone(), calibration, last_request: Instant::now() };
         threads.insert(id.clone(), thread);
         Unanswered { thread: id, tip: tip.clone(), _answered: answered.drop_guard() }
     }
@@ -83,10 +83,9 @@ impl Threads {
         }
     }
 
-    /// The calibration of a subagent's thread, which starts as `initial`.
-    pub(super) fn calibration(&self, request: &Unanswered, initial: Calibration) -> Option<Arc<Mutex<Calibration>>> {
-        let mut threads = self.0.lock();
-        Some(threads.get_mut(&request.thread)?.calibration.get_or_insert_with(|| Arc::new(initial.into())).clone())
+    /// The calibration that a subagent's thread has had so far.
+    pub(super) fn calibration(&self, thread: &str) -> Option<Arc<Mutex<Calibration>>> {
+        self.0.lock().get(thread)?.calibration.clone()
     }
 
     pub fn place(&self, thread: &str) -> Option<Place> {

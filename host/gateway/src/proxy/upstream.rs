@@ -9,18 +9,15 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use http::{HeaderMap, Method, StatusCode, header};
+use tersely_engine::Result;
+use tersely_engine::request::Payer;
+use tersely_engine::settings::EngineSettings;
 use tersely_formats::wire::{Api, Refusal, classify};
-use tersely_models::{Models, ReplyTap};
+use tersely_models::ReplyTap;
 use tersely_transcript::Message;
 use tokio::time::{Instant, timeout_at};
 
-use crate::Result;
-
-/// As much of a body as is read to see whether it is a refusal. A stream's first events repeat the tools.
-const PEEK_BYTES: usize = 1 << 20;
-const ERROR_WAIT: Duration = Duration::from_secs(10);
-/// The longest that a stream's opening events are held back.
-const OUTPUT_WAIT: Duration = Duration::from_secs(3);
+use crate::tuning::{ERROR_WAIT, OUTPUT_WAIT, PEEK_BYTES};
 
 pub struct ProxyRequest {
     pub provider: String,
@@ -41,10 +38,10 @@ pub struct ProxyResponse {
 }
 
 pub(super) struct Upstream<'a> {
-    pub models: Arc<Models>,
+    pub settings: Arc<EngineSettings>,
     pub request: &'a ProxyRequest,
-    /// The caller showed the daemon's token, which must not go any further.
-    pub uses_configured_key: bool,
+    /// If it is the configured key, the caller showed the daemon's token, which must not go any further.
+    pub payer: Payer,
 }
 
 impl Upstream<'_> {
@@ -57,8 +54,9 @@ impl Upstream<'_> {
         }
         let body = rebuilt.unwrap_or_else(|| body.clone());
         let mut answer = self
+            .settings
             .models
-            .forward(provider, method.clone(), path_and_query, headers, body, self.uses_configured_key)
+            .forward(provider, method.clone(), path_and_query, headers, body, self.payer == Payer::Configured)
             .await?;
         Ok(ProxyResponse {
             status: answer.status(),

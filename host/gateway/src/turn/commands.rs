@@ -2,14 +2,29 @@
 
 use std::sync::Arc;
 
-use crate::branch::Branch;
-use crate::config::SessionSettings;
-use crate::{CompactOptions, Gateway, Result};
+use tersely_engine::compact::{CompactOptions, CompactionResult, ManualCompactor};
+use tersely_engine::intake::{Intake, Preamble};
+use tersely_engine::request::{RequestSpec, ResolvedRequest};
+use tersely_engine::session::{Branch, Change, Locked, RowEdit, Session, SessionPatch, TurnGuard};
+use tersely_engine::settings::CurrentSettings;
+use tersely_engine::{Result, SessionSummary};
 
-#[derive(Debug, PartialEq)]
+use crate::config::SessionSettings;
+use crate::inspect::{Inspector, SessionDetail};
+
 pub(super) enum Command {
+    Urgent(UrgentCommand),
+    Queued(QueuedCommand),
+}
+
+/// These run at once, even while a turn hangs.
+pub(super) enum UrgentCommand {
     Status,
     Stop,
+}
+
+/// These wait for the session's turn, like any message.
+pub(super) enum QueuedCommand {
     /// With its focus text.
     Compact(String),
     Verbose(bool),
@@ -18,89 +33,120 @@ pub(super) enum Command {
 }
 
 impl Command {
-    /// Whether it is obeyed at once, even while a turn hangs.
-    pub fn is_urgent(&self) -> bool {
-        matches!(self, Self::Status | Self::Stop)
-    }
-
     pub fn parse(text: &str, settings: &SessionSettings) -> Option<Self> {
         let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
-        let rest = rest.trim().to_owned();
+        let rest = || rest.trim().to_owned();
         if settings.reset_triggers.iter().any(|trigger| trigger.eq_ignore_ascii_case(word)) {
-            return Some(Self::Reset(rest));
+            return Some(Self::Queued(QueuedCommand::Reset(rest())));
         }
         match word.to_ascii_lowercase().as_str() {
-            "/status" => Some(Self::Status),
-            "/stop" => Some(Self::Stop),
-            "/compact" => Some(Self::Compact(rest)),
-            "/verbose" => Some(Self::Verbose(!rest.eq_ignore_ascii_case("off"))),
+            "/status" => Some(Self::Urgent(UrgentCommand::Status)),
+            "/stop" => Some(Self::Urgent(UrgentCommand::Stop)),
+            "/compact" => Some(Self::Queued(QueuedCommand::Compact(rest()))),
+            "/verbose" => Some(Self::Queued(QueuedCommand::Verbose(!rest().eq_ignore_ascii_case("off")))),
             _ => None,
         }
+    }
+
+    pub fn queued(self) -> Option<QueuedCommand> {
+        if let Self::Queued(command) = self { Some(command) } else { None }
     }
 }
 
 /// What is left of the turn after a command.
-pub(super) enum Then {
+pub(super) enum AfterCommand {
     Reply(String),
     Send(String),
 }
 
-impl Gateway {
-    pub(super) async fn obey(self: &Arc<Self>, branch: &Branch, command: Command) -> Result<Then> {
-        let key = &branch.session.key;
-        let reply = match command {
-            Command::Status => {
-                let now = self.describe(key).await?;
-                let window = now.window.map_or("an unknown window".into(), |window| {
-                    format!(
-                        "{window} ({}%; window from {})",
-                        u64::from(now.tokens) * 100 / u64::from(window.max(1)),
-                        now.window_source
-                    )
-                });
-                let (model, row) = (now.model.as_deref().unwrap_or("none"), &now.session.row);
-                format!(
-                    "Session: {key} ({})\nModel: {model}\nContext: {} tokens of {window}\nCompactions: {}",
-                    row.session_id, now.tokens, row.compaction_count
-                )
-            }
-            Command::Compact(focus) => {
-                let fixed = super::Setup::of(&*branch.live().await?).tokens(self.config().agent(key.agent()));
-                let setting = self.setting(key, self.model_of(key, &branch.row().await?, None)?, fixed, None).await?;
-                let options = CompactOptions { instructions: Some(focus), ..CompactOptions::default() };
-                let done = self.compact_by_hand(branch, &setting, options).await?;
-                let failures =
-                    done.attempts.iter().filter_map(|a| Some(format!("\n{}: {}", a.provider, a.error.as_ref()?)));
-                let outcome = match (&done.provider, &done.reason) {
-                    (Some(by), _) => {
-                        format!("Compacted by {by}: {} → {} tokens.", done.tokens_before, done.tokens_after)
-                    }
-                    (_, reason) => format!("Not compacted: {}.", reason.as_deref().unwrap_or_default()),
-                };
-                outcome + &failures.collect::<String>()
-            }
-            Command::Stop => {
-                branch.session.abort();
+pub(crate) struct Commands {
+    intake: Intake,
+    compactor: ManualCompactor,
+    inspector: Inspector,
+    settings: CurrentSettings,
+}
+
+impl Commands {
+    pub fn new(intake: Intake, compactor: ManualCompactor, inspector: Inspector, settings: CurrentSettings) -> Self {
+        Self { intake, compactor, inspector, settings }
+    }
+
+    pub(super) async fn run_urgent(&self, session: &Arc<Session>, command: UrgentCommand) -> Result<String> {
+        drop(created(session).await?);
+        Ok(match command {
+            UrgentCommand::Status => status_text(&self.inspector.describe(session.key()).await?),
+            UrgentCommand::Stop => {
+                session.abort();
                 "Stopped.".into()
             }
-            Command::Verbose(on) => {
+        })
+    }
+
+    pub(super) async fn run(
+        &self,
+        session: &Arc<Session>,
+        turn: &TurnGuard,
+        command: QueuedCommand,
+    ) -> Result<AfterCommand> {
+        let reply = match command {
+            QueuedCommand::Compact(focus) => {
+                let branch = Branch::of_turn(&created(session).await?, turn);
+                let ((row, live), settings) = (branch.snapshot().await?, self.settings.get());
+                let fixed = Preamble::of(&live).tokens(settings.agent(session.key().agent()));
+                let spec = RequestSpec { fixed, ..RequestSpec::default() };
+                let request = ResolvedRequest::for_session(settings, session.key(), &row, spec).await?;
+                let options = CompactOptions { instructions: Some(focus), ..CompactOptions::default() };
+                compaction_text(&self.compactor.compact_branch(&branch, &request, options).await?)
+            }
+            QueuedCommand::Verbose(on) => {
                 let level = if on { "on" } else { "off" };
-                branch.commit(Vec::new(), |row| row.verbose_level = Some(level.into())).await?;
+                let patch = SessionPatch { verbose_level: Some(Some(level.into())), ..SessionPatch::default() };
+                session.lock_or_new().await?.finish(Change::edit(RowEdit::Patch(patch.into()))).await?;
                 format!("Verbose notices are {level}.")
             }
-            Command::Reset(rest) => {
-                self.roll_over(&branch.session).await?;
-                match self.models().target(&rest).ok().filter(|_| !rest.contains(char::is_whitespace)) {
+            QueuedCommand::Reset(rest) => {
+                self.intake.start_afresh(session, turn).await?;
+                match self.settings.get().models.target(&rest).ok().filter(|_| !rest.contains(char::is_whitespace)) {
                     None if rest.is_empty() => "Started a new session.".into(),
-                    None => return Ok(Then::Send(rest)),
+                    None => return Ok(AfterCommand::Send(rest)),
                     Some(model) => {
-                        let branch = Branch::at_leaf(branch.session.clone());
-                        branch.commit(Vec::new(), |row| crate::patch::choose_model(row, Some(&model))).await?;
+                        session.lock().await?.finish(Change::edit(RowEdit::ChooseModel(Some((&model).into())))).await?;
                         format!("Started a new session with {}.", model.name())
                     }
                 }
             }
         };
-        Ok(Then::Reply(reply))
+        Ok(AfterCommand::Reply(reply))
     }
+}
+
+/// A command can be a session's first message.
+async fn created(session: &Arc<Session>) -> Result<Locked> {
+    let mut locked = session.lock_or_new().await?;
+    if !locked.exists() {
+        locked.commit(Change::edits(Vec::new()))?;
+    }
+    Ok(locked)
+}
+
+fn status_text(now: &SessionDetail) -> String {
+    let window = now.window.map_or("an unknown window".into(), |window| {
+        let percent = u64::from(now.tokens) * 100 / u64::from(window.max(1));
+        format!("{window} ({percent}%; window from {})", now.window_source)
+    });
+    let (model, SessionSummary { key, row, .. }) = (now.model.as_deref().unwrap_or("none"), &now.session);
+    format!(
+        "Session: {key} ({})\nModel: {model}\nContext: {} tokens of {window}\nCompactions: {}",
+        row.session_id, now.tokens, row.compactions.compaction_count
+    )
+}
+
+fn compaction_text(done: &CompactionResult) -> String {
+    let outcome = match (&done.provider, &done.reason) {
+        (Some(by), _) => format!("Compacted by {by}: {} → {} tokens.", done.tokens_before, done.tokens_after),
+        (_, reason) => format!("Not compacted: {}.", reason.as_deref().unwrap_or_default()),
+    };
+    let failures =
+        done.attempts.iter().filter_map(|attempt| Some(format!("\n{}: {}", attempt.provider, attempt.error.as_ref()?)));
+    outcome + &failures.collect::<String>()
 }

@@ -2,55 +2,59 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use tersely_formats::wire::Tool;
+use tersely_engine::intake::waiting_system_events;
+use tersely_engine::session::RowEdit;
+use tersely_engine::{EngineError, Result};
+use tersely_store::Row;
 use tersely_transcript::{Body, Entry, Live, Message, Pairs, Role, ToolCall, View};
 
-use crate::config::AgentSettings;
-use crate::context::fixed_tokens;
-use crate::{GatewayError, Result};
+use super::types::Input;
 
-const SETUP_TYPE: &str = "tersely.setup";
 const LATE: &str = include_str!("../../prompts/late.md");
 
-/// The caller's system prompt and tools. They are stored when they change, so that a request
-/// which brings only tool results need not repeat them.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Setup {
-    pub system: Option<String>,
-    pub tools: Vec<Value>,
+/// The field of an entry that has the whole of what was sent, where a command came before the message.
+pub(super) const SENT_AS: &str = "sentAs";
+
+/// How a turn's input came.
+#[derive(Default)]
+pub(super) struct Arrival {
+    /// By an earlier try with the same idempotency key.
+    pub is_stored: bool,
+    pub is_resumed: bool,
+    pub sent_as: Option<String>,
 }
 
-impl Setup {
-    pub fn of(live: &Live) -> Self {
-        live.state(SETUP_TYPE).and_then(|stored| Self::deserialize(stored).ok()).unwrap_or_default()
-    }
-
-    /// Takes what the caller gave, and returns the entry to store if that changes anything.
-    pub fn update(&mut self, system: Option<String>, tools: Option<Vec<Value>>) -> Option<Entry> {
-        let given = Self { system: system.or(self.system.clone()), tools: tools.unwrap_or_else(|| self.tools.clone()) };
-        (std::mem::replace(self, given) != *self).then(|| Entry::new(Body::custom(SETUP_TYPE, serde_json::json!(self))))
-    }
-
-    pub fn system<'a>(&'a self, agent: &'a AgentSettings) -> Option<&'a str> {
-        self.system.as_deref().or(agent.system_prompt.as_deref()).filter(|text| !text.trim().is_empty())
-    }
-
-    pub fn tools(&self) -> Result<Vec<Tool>> {
-        let invalid =
-            |cause| GatewayError::invalid(format!("a tool is not valid: {cause}"), "give it a `name` and `parameters`");
-        self.tools.iter().map(|tool| Tool::deserialize(tool).map_err(invalid)).collect()
-    }
-
-    pub fn tokens(&self, agent: &AgentSettings) -> u32 {
-        fixed_tokens(self.system(agent), &self.tools().unwrap_or_default())
+impl Arrival {
+    /// What the input adds to the transcript, and changes in the row.
+    pub fn entries(
+        self,
+        input: Input,
+        idempotency_key: &Option<String>,
+        row: &Row,
+        live: &Live,
+    ) -> Result<(Vec<Entry>, Vec<RowEdit>)> {
+        let is_persons = input.persons_message().is_some();
+        let keyed = |message| Entry::unnumbered(Message { idempotency_key: idempotency_key.clone(), ..message });
+        match input {
+            _ if self.is_stored => Ok(Default::default()),
+            Input::ToolResults(results) => {
+                Ok((new_results(live, results)?.into_iter().map(keyed).collect(), Vec::new()))
+            }
+            Input::Message(message) => {
+                let mut entry = keyed(*message);
+                if let (Body::Message { extra, .. }, Some(_)) = (&mut entry.body, idempotency_key) {
+                    extra.extend(self.sent_as.map(|text| (SENT_AS.into(), text.into())));
+                }
+                let mut edits = vec![RowEdit::SystemEventsDelivered];
+                edits.extend(is_persons.then_some(RowEdit::PersonSpoke { resumed: self.is_resumed }));
+                Ok((waiting_system_events(row).into_iter().chain([entry]).collect(), edits))
+            }
+        }
     }
 }
 
 /// Calls that have no result, each with the position of its message in the tail.
-fn unanswered(live: &Live) -> Vec<(usize, &ToolCall)> {
+pub(super) fn unanswered(live: &Live) -> Vec<(usize, &ToolCall)> {
     let messages: Vec<_> = live.tail.iter().map(|entry| entry.message().map(Arc::as_ref)).collect();
     let pairs = Pairs::of(messages.iter().copied());
     let mut open = Vec::new();
@@ -69,7 +73,7 @@ pub(super) fn awaited(live: &Live) -> Vec<ToolCall> {
 }
 
 /// The results that are new. One that is sent again, while the model has yet to answer it, is left out.
-pub(super) fn new_results(live: &Live, results: Vec<Message>) -> Result<Vec<Message>> {
+fn new_results(live: &Live, results: Vec<Message>) -> Result<Vec<Message>> {
     let mut open = unanswered(live);
     let since_reply =
         || live.tail.iter().rev().filter_map(|entry| entry.message()).take_while(|m| m.role != Role::Assistant);
@@ -79,7 +83,7 @@ pub(super) fn new_results(live: &Live, results: Vec<Message>) -> Result<Vec<Mess
         if let Some(at) = open.iter().rposition(|(_, call)| call.id == id) {
             new.push(Message { tool_name: Some(open.remove(at).1.name.clone()), ..result });
         } else if !since_reply().any(|earlier| earlier.tool_call_id == result.tool_call_id) {
-            return Err(GatewayError::UnknownCall {
+            return Err(EngineError::UnknownCall {
                 id,
                 awaited: awaited(live).into_iter().map(|call| call.id).collect(),
             });

@@ -1,47 +1,48 @@
-//! Recognises a request that is sent again with its idempotency key.
+//! Recognises a turn that is sent again with its idempotency key.
 
-use tersely_transcript::{Message, Role};
+use std::sync::Arc;
 
-use super::{Input, Turn};
-use crate::branch::Branch;
-use crate::{GatewayError, Result};
+use tersely_engine::Result;
+use tersely_engine::intake::{is_same_message, reused_key, stored_under};
+use tersely_engine::session::Locked;
+use tersely_transcript::{Body, Entry, Message, Role};
 
-const MAX_KEY_BYTES: usize = 256;
+use super::input::{SENT_AS, unanswered};
+use super::types::{Input, Turn};
 
-/// How far an earlier try got.
-pub(super) enum Progress {
-    New,
+/// How far it got.
+pub(super) enum EarlierTry {
+    None,
     Stored,
-    Answered(Box<Message>),
+    Answered(Arc<Message>),
 }
 
-pub(crate) fn check_key(key: Option<&str>) -> Result<()> {
-    if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
-        let hint = format!("give 1 to {MAX_KEY_BYTES} bytes that are new for each request, such as a UUID");
-        return Err(GatewayError::invalid("the idempotency key is empty or too long", hint));
-    }
-    Ok(())
-}
-
-pub(crate) fn reused_key() -> GatewayError {
-    GatewayError::conflict("that idempotency key was used for another message", "give each request a key of its own")
-}
-
-pub(super) async fn progress(branch: &Branch, turn: &Turn) -> Result<Progress> {
-    let Some(key) = turn.idempotency_key.clone() else { return Ok(Progress::New) };
-    let stored = branch.read(move |tree| tree.of_request(&key)).await?;
-    let stored: Vec<_> = stored.iter().filter_map(|entry| entry.message()).collect();
-    let (Some(first), Some(last)) = (stored.first(), stored.last()) else { return Ok(Progress::New) };
-    let is_same = match &turn.input {
-        // Of `/new hello`, only the message was stored.
-        Input::Message(sent) => first.role == Role::User && sent.text().trim_end().ends_with(first.text().trim_end()),
-        Input::ToolResults(sent) => {
-            first.role == Role::Assistant || sent.iter().any(|result| result.tool_call_id == first.tool_call_id)
+/// Fails if the key was used for other input.
+pub(super) async fn earlier_try(locked: &mut Locked, turn: &Turn) -> Result<EarlierTry> {
+    let entries = stored_under(locked, turn.idempotency_key.as_deref()).await?;
+    let Some(last) = entries.last().and_then(|entry| entry.message()) else { return Ok(EarlierTry::None) };
+    let is_reply = last.role == Role::Assistant;
+    let input = &entries[..entries.len() - usize::from(is_reply)];
+    let is_same = match (&turn.input, input) {
+        (Input::Message(sent), [stored]) => is_message(stored, sent),
+        (Input::Message(_), _) => false,
+        (Input::ToolResults(sent), _) => {
+            let live = locked.live(locked.leaf().cloned()).await?;
+            let is_open =
+                |sent: &Message| unanswered(&live).iter().any(|(_, call)| Some(&call.id) == sent.tool_call_id.as_ref());
+            // A result that had come before was not stored again.
+            input.iter().all(|stored| sent.iter().any(|sent| is_message(stored, sent)))
+                && sent.iter().all(|sent| input.iter().any(|stored| is_message(stored, sent)) || !is_open(sent))
         }
     };
-    match last.role {
-        _ if !is_same => Err(reused_key()),
-        Role::Assistant => Ok(Progress::Answered(Box::new(Message::clone(last)))),
-        _ => Ok(Progress::Stored),
+    match (is_same, is_reply) {
+        (false, _) => Err(reused_key()),
+        (true, true) => Ok(EarlierTry::Answered(last.clone())),
+        (true, false) => Ok(EarlierTry::Stored),
     }
+}
+
+fn is_message(stored: &Entry, sent: &Message) -> bool {
+    let Body::Message { message, extra } = &stored.body else { return false };
+    extra.get(SENT_AS).map_or_else(|| is_same_message(message, sent), |whole| *whole == *sent.text())
 }

@@ -4,15 +4,17 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use tersely_store::{Archive, Reader, Store, Writer};
+use tersely_engine::files::create_private_folder;
+use tersely_engine::key::{DEFAULT_AGENT, agent_id};
+use tersely_engine::runtime::Clock;
+use tersely_engine::session::{Change, Session, Sessions, TurnGuard};
+use tersely_engine::{EngineError, Result, SessionKey};
+use tersely_store::{Archive, Archives, Row, Store, StoreError};
 
-use super::no_agent;
-use crate::home::create_private_folder;
-use crate::key::{DEFAULT_AGENT, agent_id};
-use crate::session::Session;
-use crate::{Event, Gateway, GatewayError, Result, SessionKey};
+use crate::home::Home;
 
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Deleted {
@@ -31,129 +33,111 @@ pub struct DeletedAgent {
     pub archive: PathBuf,
 }
 
-/// Archives whose originals are still in the store. Unless they are kept, dropping this removes them.
-#[derive(Default)]
-struct Drafts(Vec<Archive>);
-
-impl Drop for Drafts {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|archive| _ = std::fs::remove_file(&archive.path));
-    }
+#[derive(Clone)]
+pub struct Deletions {
+    sessions: Sessions,
+    home: Home,
+    clock: Clock,
 }
 
-impl Drafts {
-    /// Gives the files up first: they must outlast any deletion, even one whose commit is in doubt.
-    fn redeem(mut self, writer: &Writer) -> tersely_store::Result<Option<Vec<Archive>>> {
-        let archives = std::mem::take(&mut self.0);
-        if writer.delete(&archives)? {
-            return Ok(Some(archives));
-        }
-        self.0 = archives;
-        Ok(None)
+impl Deletions {
+    pub(crate) fn new(sessions: Sessions, home: Home, clock: Clock) -> Self {
+        Self { sessions, home, clock }
     }
-}
 
-impl Gateway {
     /// Waits for the running turn, and ends any compaction and the turns behind it.
     pub async fn delete(&self, key: &SessionKey) -> Result<Deleted> {
-        let session = self.session(key).await?;
-        let turn = self.between_turns(&session).await?;
+        let session = self.sessions.get(key).await?;
+        let turn = session.between_turns().await?;
         session.abort();
-        let changed = || GatewayError::conflict("the session changed while it was being archived", "try again");
-        let archives = self.delete_session(&session, |_| Ok(true)).await?.ok_or_else(changed)?;
+        let archives = self.delete_session(&session, &turn, |_| true).await?.ok_or(StoreError::Changed)?;
         drop(turn);
-        session.store.purge().await?;
+        session.store().purge().await?;
         Ok(Deleted { key: key.to_string(), archives: archives.into_iter().map(|archive| archive.path).collect() })
     }
 
     /// Archives all of an agent's sessions, and removes its store. Its other files stay.
-    pub async fn delete_agent(&self, id: &str) -> Result<DeletedAgent> {
-        let unknown = || no_agent(id);
+    pub(super) async fn delete_agent(&self, id: &str) -> Result<DeletedAgent> {
         // Elsewhere an odd id stands for the nearest valid one, which is no way to choose what is deleted.
-        let id = Some(agent_id(id)).filter(|valid| valid.eq_ignore_ascii_case(id)).ok_or_else(unknown)?;
+        let id = Some(agent_id(id)).filter(|valid| *valid == id.to_lowercase()).ok_or_else(|| no_agent(id))?;
         if id == DEFAULT_AGENT {
-            return Err(GatewayError::conflict("the default agent cannot be deleted", "delete its sessions instead"));
+            return Err(EngineError::conflict("the default agent cannot be deleted", "delete its sessions instead"));
         }
-        let _alone = self.upkeep.running.lock().await;
-        let store = self.existing_store(&id)?.ok_or_else(unknown)?;
+        let store = self.sessions.stores().existing(&id).await?.ok_or_else(|| no_agent(&id))?;
         store.settled().await;
-        let sessions = store.read(|reader| Ok([reader.positions(false)?, reader.positions(true)?].concat())).await?;
+        let sessions = [store.positions(false).await?, store.positions(true).await?].concat();
         for session in &sessions {
             self.delete(&SessionKey::parse(&session.key)?).await?;
         }
         // An import can leave transcripts under a key that has no row.
-        for earlier in store.read(|reader| reader.earlier_transcripts()).await? {
-            self.delete_transcript(&id, &store, earlier.session_id).await?;
+        for earlier in store.earlier_transcripts().await? {
+            self.delete_transcript(&id, &*store, earlier.session_id).await?;
         }
-        let checked = std::time::Instant::now();
+        let checked = Instant::now();
         store.settled().await;
-        let is_empty =
-            store.read(|reader| Ok(reader.session_count()? == 0 && reader.earlier_transcripts()?.is_empty()));
-        if !(is_empty.await? && self.remove_store(&id, checked)?) {
-            return Err(GatewayError::conflict("the agent is still in use", "stop its clients, and try again"));
+        let is_empty = store.session_count().await? == 0 && store.earlier_transcripts().await?.is_empty();
+        if !(is_empty && self.sessions.remove_store(&id, checked)?) {
+            return Err(EngineError::conflict("the agent is still in use", "stop its clients, and try again"));
         }
         // Left where they are, legacy files would bring the agent back at the next start.
-        let (legacy, archive) = (self.home.agent(&id).join("sessions"), self.archive_folder(&id));
+        let (legacy, archive) = (self.home.agent(&id).join("sessions"), self.home.archives(&id));
         if legacy.is_dir() {
             create_private_folder(&archive)?;
-            let target = archive.join(format!("sessions-{}", self.now()));
-            std::fs::rename(&legacy, target).map_err(GatewayError::file("move", legacy))?;
+            let target = archive.join(format!("sessions-{}", self.clock.now()));
+            std::fs::rename(&legacy, target).map_err(EngineError::file("move", legacy))?;
         }
         Ok(DeletedAgent { sessions: sessions.len(), archive, id })
     }
 
-    /// `None` if the session has changed, or `allowed` says no. Its entries are left for the purge.
+    /// None if the session has changed, or is not `still_wanted` gone. Its entries are left for the purge.
     pub(super) async fn delete_session(
         &self,
         session: &Arc<Session>,
-        allowed: impl FnOnce(&Reader) -> tersely_store::Result<bool> + Send + 'static,
+        turn: &TurnGuard,
+        still_wanted: impl FnOnce(&Row) -> bool,
     ) -> Result<Option<Vec<Archive>>> {
-        let key = session.key.to_string();
-        let drafts = self.draft(session.key.agent(), &session.store, move |reader| reader.transcripts_of(&key)).await?;
-        let deleted =
-            session.bypass(move |writer| if allowed(writer)? { drafts.redeem(writer) } else { Ok(None) }).await?;
-        if deleted.is_some() {
-            session.end_era();
-            self.emit(Event::SessionDeleted { key: session.key.to_string() });
+        let (archived_at, store) = (session.lock().await?.revision(), &**session.store());
+        store.settled().await;
+        let archives =
+            self.archive(session.key().agent(), store, store.transcript_ids(session.key().as_str()).await?).await?;
+        let (files, mut locked) = (archives.files().to_vec(), session.lock().await?);
+        if !still_wanted(locked.row()) {
+            return Ok(None);
         }
-        Ok(deleted)
+        let deleted = async { Ok(locked.commit(Change::Delete { turn, archives, archived_at })?.stored.await?) };
+        unless_changed(deleted.await, files)
     }
 
-    /// `None` if the transcript has changed, or is its key's present one again.
+    /// None if the transcript has changed, or is its key's present one again.
     pub(super) async fn delete_transcript(
         &self,
         agent: &str,
-        store: &Store,
-        id: String,
+        store: &dyn Store,
+        session_id: String,
     ) -> Result<Option<Vec<Archive>>> {
-        let if_earlier = |reader: &Reader| {
-            let row = reader.row(&reader.transcript(&id)?.info()?.key)?;
-            Ok(row.is_none_or(|row| row.session_id != id).then_some(id).into_iter().collect())
-        };
-        let drafts = self.draft(agent, store, if_earlier).await?;
-        Ok(store.write(move |writer| drafts.redeem(writer)).await?.filter(|archives| !archives.is_empty()))
-    }
-
-    pub(super) fn archive_folder(&self, agent: &str) -> PathBuf {
-        self.home.agent(agent).join("archive")
-    }
-
-    async fn draft(
-        &self,
-        agent: &str,
-        store: &Store,
-        session_ids: impl FnOnce(&Reader) -> tersely_store::Result<Vec<String>> + Send + 'static,
-    ) -> Result<Drafts> {
-        let (folder, now) = (self.archive_folder(agent), self.now());
-        create_private_folder(&folder)?;
         store.settled().await;
-        let written = store.read(move |reader| {
-            let mut drafts = Drafts::default();
-            for session_id in session_ids(reader)? {
-                drafts.0.push(reader.archive(&session_id, &folder, now)?);
-            }
-            Ok(drafts)
-        });
-        Ok(written.await?)
+        let archives = self.archive(agent, store, vec![session_id]).await?;
+        if archives.holds_row() {
+            return Ok(None);
+        }
+        let files = archives.files().to_vec();
+        unless_changed(store.commit(tersely_store::Write::Delete(archives), None).await.map_err(Into::into), files)
     }
+
+    async fn archive(&self, agent: &str, store: &dyn Store, session_ids: Vec<String>) -> Result<Archives> {
+        let folder = self.home.archives(agent);
+        create_private_folder(&folder)?;
+        Ok(store.archive(session_ids, &folder, self.clock.now()).await?)
+    }
+}
+
+fn unless_changed(deleted: Result<()>, files: Vec<Archive>) -> Result<Option<Vec<Archive>>> {
+    match deleted {
+        Err(EngineError::Store(StoreError::Changed)) => Ok(None),
+        deleted => deleted.map(|()| Some(files)),
+    }
+}
+
+pub(super) fn no_agent(id: &str) -> EngineError {
+    EngineError::invalid(format!("there is no agent {id:?}"), "`tersely agents` lists them")
 }

@@ -2,23 +2,26 @@
 
 use std::collections::HashSet;
 
+use tersely_engine::settings::Span;
+use tersely_engine::{SessionKey, SessionKind};
 use tersely_store::ListPosition;
 
-use super::Limit;
-use crate::config::{Config, Span};
-use crate::{SessionKey, SessionKind};
+use super::report::Limit;
+use crate::config::Config;
 
 /// A session as it was when it was chosen. It is spared if it has changed by the time its turn comes.
 #[derive(Debug, Clone)]
 pub(super) struct Chosen {
     pub key: SessionKey,
     pub updated_at: i64,
+    pub is_pinned: bool,
     pub limit: Limit,
 }
 
 impl Chosen {
     pub fn new(position: &ListPosition, limit: Limit) -> Option<Self> {
-        Some(Self { key: SessionKey::parse(&position.key).ok()?, updated_at: position.updated_at, limit })
+        let (updated_at, is_pinned) = (position.updated_at, position.pinned_at != 0);
+        Some(Self { key: SessionKey::parse(&position.key).ok()?, updated_at, is_pinned, limit })
     }
 }
 

@@ -87,3 +87,10 @@ impl Limit {
         serde_json::json!(self).as_str().unwrap_or_default().into()
     }
 }
+
+/// How far the running import, export or backup is, in units of its own.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+}

@@ -1,6 +1,8 @@
 use std::time::SystemTime;
 
-use tersely_gateway::{CronJob, Limit, SessionPatch, StoreCleanup, Verb};
+use tersely_engine::session::SessionPatch;
+use tersely_gateway::channels::CronJob;
+use tersely_gateway::upkeep::{Limit, StoreCleanup, Verb};
 
 use crate::{DAY, HOUR, MINUTE, World, key, prose, read_archive};
 
@@ -23,7 +25,7 @@ async fn f13_age_comes_from_stored_activity_and_takes_no_conversation_out_of_the
         world.wait(MINUTE);
     }
     world.wait(29 * DAY);
-    backdate(world.gateway.home().store("main"));
+    backdate(world.gateway.home.store("main"));
     assert_eq!(done(&world.cleanup(false).await), []);
 
     world.say("tg:direct:bob", "still here").await;
@@ -60,12 +62,12 @@ async fn under_the_cap_old_probes_go_first_and_recent_sessions_can_be_preserved(
 async fn a_runs_session_goes_after_its_retention_and_a_run_that_never_ends_is_lost() {
     let world = World::new("{cron: {sessionRetention: '2h', runLog: {maxBytes: '2mb'}}}").await;
     let job = CronJob::new("main", "a:run:b").unwrap();
-    let run = world.gateway.start_run(&job).await.unwrap();
+    let run = world.gateway.cron.start_run(&job).await.unwrap();
     let mut seen = Vec::new();
     for pause in [HOUR, 2 * HOUR, DAY, DAY + 1] {
         world.wait(pause);
         world.cleanup(false).await;
-        let statuses = world.gateway.runs(&job, 9).await.unwrap().into_iter().map(|run| run.status);
+        let statuses = world.gateway.cron.runs(&job, 9).await.unwrap().into_iter().map(|run| run.status);
         seen.push(format!("{} {}", world.keys(false).await.len(), statuses.collect::<String>()));
     }
     assert_eq!(seen, ["2 running", "1 running", "1 lost", "1 "]);
@@ -80,15 +82,17 @@ async fn f13_the_disk_budget_takes_the_least_wanted_first_and_never_a_file_that_
         world.say(session, &text).await;
     }
     let by_hand = SessionPatch { archived: Some(true), ..SessionPatch::default() };
-    world.gateway.patch(&key("tg:direct:filed"), by_hand).await.unwrap();
+    world.gateway.engine.sessions.patch(&key("tg:direct:filed"), by_hand).await.unwrap();
     world.wait(31 * DAY);
     for session in ["hook:idle", "main"] {
         world.say(session, &text).await;
     }
-    world.gateway.reset(&key("main")).await.unwrap();
-    world.gateway.reset(&key("tg:group:1")).await.unwrap();
+    world.gateway.engine.intake.reset(&key("main")).await.unwrap();
+    world.gateway.engine.intake.reset(&key("tg:group:1")).await.unwrap();
     world
         .gateway
+        .engine
+        .sessions
         .patch(&key("tg:group:1"), SessionPatch { pinned: Some(true), ..SessionPatch::default() })
         .await
         .unwrap();
@@ -127,7 +131,7 @@ async fn archives_yield_to_the_budget_only_where_they_have_a_retention() {
             world
                 .say("main", &std::iter::repeat_with(|| random.alphanumeric()).take(150_000).collect::<String>())
                 .await;
-            world.gateway.reset(&key("main")).await.unwrap();
+            world.gateway.engine.intake.reset(&key("main")).await.unwrap();
             world.wait(HOUR);
         }
         let report = world.cleanup(false).await;

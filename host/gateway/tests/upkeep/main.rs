@@ -1,7 +1,6 @@
 //! Resets, routing and maintenance, on a real store and a clock that the test moves.
 
 mod limits;
-mod mounts;
 mod resets;
 mod routing;
 mod year;
@@ -9,11 +8,16 @@ mod year;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::Value;
+use tersely_engine::SessionKey;
+use tersely_engine::runtime::Clock;
 use tersely_gateway::config::Config;
-use tersely_gateway::{CleanupOptions, Gateway, Home, Role, SessionKey, SessionQuery, StoreCleanup};
+use tersely_gateway::inspect::SessionQuery;
+use tersely_gateway::upkeep::{CleanupOptions, StoreCleanup};
+use tersely_gateway::{Gateway, Home, Role};
 use tersely_transcript::Message;
 
 const MINUTE: i64 = 60_000;
@@ -21,7 +25,7 @@ const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 
 struct World {
-    gateway: Arc<Gateway>,
+    gateway: Gateway,
     now: Arc<AtomicI64>,
     _folder: tempfile::TempDir,
 }
@@ -41,7 +45,7 @@ impl World {
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let (home, now) = (Home::new(folder.path().into()), Arc::new(AtomicI64::default()));
         let (role, clock) = (Role::Command(home.lock().unwrap()), now.clone());
-        let gateway = Gateway::open_with_clock(home, config(settings), role, Arc::new(move || clock.load(SeqCst)));
+        let gateway = Gateway::open_with_clock(home, config(settings), role, Clock::new(move || clock.load(SeqCst)));
         let world = Self { gateway: gateway.await.unwrap(), now, _folder: folder };
         world.set_clock("2030-03-01T00:00Z");
         world
@@ -57,26 +61,26 @@ impl World {
 
     /// Returns the transcript that the message went to.
     async fn say(&self, session: &str, text: &str) -> String {
-        self.gateway.append(&key(session), vec![Message::user(text)], None).await.unwrap().session_id
+        self.gateway.engine.intake.append(&key(session), vec![Message::user(text)], None).await.unwrap().session_id
     }
 
     async fn cleanup(&self, dry_run: bool) -> StoreCleanup {
         let options = CleanupOptions { dry_run, ..CleanupOptions::default() };
-        let report = self.gateway.cleanup(options).await.unwrap().stores.remove(0);
+        let report = self.gateway.upkeep.cleanup(options).await.unwrap().stores.remove(0);
         assert_eq!(report.errors, [""; 0]);
         report
     }
 
     async fn keys(&self, archived: bool) -> Vec<String> {
         let query = SessionQuery { archived, limit: Some(5000), ..SessionQuery::default() };
-        let sessions = self.gateway.sessions(query).await.unwrap().sessions;
+        let sessions = self.gateway.inspector.list(query).await.unwrap().sessions;
         let mut keys: Vec<_> = sessions.iter().map(|session| key(&session.key).rest().to_owned()).collect();
         keys.sort();
         keys
     }
 
     fn archive_folder(&self) -> PathBuf {
-        self.gateway.home().agent("main").join("archive")
+        self.gateway.home.agent("main").join("archive")
     }
 
     fn archives(&self) -> Vec<PathBuf> {
@@ -86,7 +90,7 @@ impl World {
 
     /// Measured here, not taken from a report. SQLite's fixed-size index of the WAL is left out.
     fn bytes_on_disk(&self) -> u64 {
-        let folders = [self.gateway.home().agent("main"), self.archive_folder()];
+        let folders = [self.gateway.home.agent("main"), self.archive_folder()];
         let files = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
         let counted =
             files.filter(|file| file.path().is_file() && !file.file_name().to_string_lossy().ends_with("-shm"));

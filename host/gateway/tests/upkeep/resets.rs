@@ -1,4 +1,6 @@
-use tersely_gateway::{GatewayError, HistoryQuery, Input, Turn};
+use tersely_engine::EngineError;
+use tersely_engine::history::HistoryQuery;
+use tersely_gateway::turn::{Input, Turn};
 use tersely_transcript::Message;
 
 use crate::{DAY, HOUR, MINUTE, World, key};
@@ -15,9 +17,9 @@ impl World {
             idempotency_key: idempotency_key.map(Into::into),
             resumes: resumes.map(Into::into),
         };
-        let ended = self.gateway.turn(&key("main"), turn, None).unwrap().await;
-        assert!(matches!(ended, Err(GatewayError::NoModel)), "{ended:?}");
-        self.gateway.describe(&key("main")).await.unwrap().session.row.session_id
+        let ended = self.gateway.turns.queue(&key("main"), turn, None).await.unwrap().await;
+        assert!(matches!(ended, Err(EngineError::NoModel)), "{ended:?}");
+        self.gateway.inspector.describe(&key("main")).await.unwrap().session.row.session_id
     }
 }
 
@@ -33,15 +35,18 @@ async fn f26_heartbeats_and_events_neither_cause_nor_delay_a_reset() {
         for _ in 0..8 {
             world.wait(5 * MINUTE);
             assert_eq!(world.turn(Message::harness("heartbeat"), None, None).await, first, "{reset}");
-            world.gateway.queue_system_event(&key("main"), "a job ended").await.unwrap();
+            world.gateway.engine.intake.queue_system_event(&key("main"), "a job ended").await.unwrap();
         }
 
         let second = world.turn(Message::user("good morning"), None, None).await;
-        let history = world.gateway.history(&key("main"), HistoryQuery::default()).await.unwrap();
+        let history = world.gateway.engine.history.page(&key("main"), HistoryQuery::default()).await.unwrap();
         assert_eq!((second != first, history.entries.len()), (true, 1), "{reset}");
         world.wait(MINUTE);
         assert_eq!(world.say("main", "still me").await, second, "{reset}");
-        assert_eq!(world.gateway.search("night", Some(&key("main")), 5).await.unwrap()[0].session_id, first);
+        assert_eq!(
+            world.gateway.engine.history.search("night", Some(&key("main")), 5).await.unwrap()[0].session_id,
+            first
+        );
     }
 }
 

@@ -1,7 +1,8 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use tersely_gateway::{Route, SessionKind};
+use tersely_engine::SessionKind;
+use tersely_gateway::channels::Route;
 
 use crate::{config, key};
 

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use tersely_gateway::{CronJob, HistoryQuery, RunEnding, RunOutcome, Verb};
+use tersely_engine::history::HistoryQuery;
+use tersely_gateway::channels::{CronJob, RunEnding, RunOutcome};
+use tersely_gateway::upkeep::Verb;
 
 use crate::{HOUR, World, key, prose, read_archive};
 
@@ -24,7 +26,7 @@ async fn a_year_stays_within_its_disk_budget_and_loses_no_message() {
     let job = CronJob::new("main", "digest").unwrap();
     let (mut said, mut transcripts, mut verbs) = (HashSet::new(), HashMap::new(), Vec::new());
     for day in 0..365 {
-        let run = world.gateway.start_run(&job).await.unwrap();
+        let run = world.gateway.cron.start_run(&job).await.unwrap();
         // People come and go: each writes for some weeks, and never again.
         let mut person = || format!("tg:direct:{}", day / 4 + random.u32(..10));
         for session in [run.key.clone(), person(), person(), "tg:group:1".into(), format!("hook:{day}"), "main".into()]
@@ -34,12 +36,17 @@ async fn a_year_stays_within_its_disk_budget_and_loses_no_message() {
             said.insert(text);
             world.wait(4 * HOUR);
         }
-        world.gateway.end_run(&job, run.run_id, RunEnding { status: RunOutcome::Ok, summary: None }).await.unwrap();
+        world
+            .gateway
+            .cron
+            .end_run(&job, run.run_id, RunEnding { status: RunOutcome::Ok, summary: None })
+            .await
+            .unwrap();
         if day % 4 != 0 {
             continue;
         }
         // As the daemon does, this keeps the search index up to date, which takes room too.
-        world.gateway.search("river", Some(&key("main")), 1).await.unwrap();
+        world.gateway.engine.history.search("river", Some(&key("main")), 1).await.unwrap();
         verbs.extend(world.cleanup(false).await.actions.into_iter().map(|action| action.action));
         assert!(world.bytes_on_disk() <= BUDGET, "{} bytes on day {day}", world.bytes_on_disk());
     }
@@ -50,7 +57,8 @@ async fn a_year_stays_within_its_disk_budget_and_loses_no_message() {
         world.archives().iter().flat_map(read_archive).filter_map(|entry| text_of(&entry)).collect();
     for (session_id, session) in transcripts {
         let query = HistoryQuery { session_id: Some(session_id), limit: Some(5000), ..HistoryQuery::default() };
-        let entries = world.gateway.history(&key(&session), query).await.map_or(Vec::new(), |page| page.entries);
+        let entries =
+            world.gateway.engine.history.page(&key(&session), query).await.map_or(Vec::new(), |page| page.entries);
         found.extend(entries.iter().filter_map(|json| text_of(&serde_json::from_str(json.get()).unwrap())));
     }
     assert_eq!(found.len(), said.len());

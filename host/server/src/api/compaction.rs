@@ -3,21 +3,20 @@
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use tersely_gateway::{CompactOptions, CompactionResult};
+use tersely_engine::compact::{CompactOptions, CompactionResult, ManualCompactor};
 use utoipa::ToSchema;
 
-use crate::Shared;
 use crate::error::Result;
 use crate::extract::{Body, Key, KeyParam};
 
 /// Compact now. Closing the connection aborts it.
 #[utoipa::path(post, path = "/v1/sessions/{key}/compact", params(KeyParam), request_body = CompactOptions, responses((status = OK, body = CompactionResult)))]
 pub(super) async fn compact(
-    State(gateway): State<Shared>,
+    State(compactor): State<ManualCompactor>,
     Key(key): Key,
     Body(options): Body<CompactOptions>,
 ) -> Result<Json<CompactionResult>> {
-    Ok(Json(gateway.compact(&key, options).await?))
+    Ok(Json(compactor.compact(&key, options).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -28,8 +27,8 @@ pub(super) struct Undone {
 
 /// Revoke the compaction in force.
 #[utoipa::path(post, path = "/v1/sessions/{key}/undo", params(KeyParam), responses((status = OK, body = Undone)))]
-pub(super) async fn undo(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<Undone>> {
-    Ok(Json(Undone { undone: gateway.undo(&key).await? }))
+pub(super) async fn undo(State(compactor): State<ManualCompactor>, Key(key): Key) -> Result<Json<Undone>> {
+    Ok(Json(Undone { undone: compactor.undo(&key).await? }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -48,9 +47,9 @@ pub(super) struct Pins {
 /// Have every later summary quote an entry, or stop that.
 #[utoipa::path(post, path = "/v1/sessions/{key}/pins", params(KeyParam), request_body = PinRequest, responses((status = OK, body = Pins)))]
 pub(super) async fn pin(
-    State(gateway): State<Shared>,
+    State(compactor): State<ManualCompactor>,
     Key(key): Key,
     Body(request): Body<PinRequest>,
 ) -> Result<Json<Pins>> {
-    Ok(Json(Pins { pins: gateway.pin(&key, request.entry_id, request.pinned.unwrap_or(true)).await? }))
+    Ok(Json(Pins { pins: compactor.pin(&key, request.entry_id, request.pinned.unwrap_or(true)).await? }))
 }

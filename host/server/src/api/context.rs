@@ -5,13 +5,13 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use tersely_engine::compact::CompactionResult;
+use tersely_engine::context::{ContextOptions, Pipeline};
 use tersely_formats::wire::{Api, Tool};
-use tersely_gateway::{CompactionResult, ContextOptions};
 use tersely_transcript::tokens;
 use utoipa::ToSchema;
 
-use super::Format;
-use crate::Shared;
+use super::format::Format;
 use crate::error::{ApiError, Result};
 use crate::extract::{Body, Key, KeyParam};
 
@@ -49,14 +49,14 @@ pub(super) struct ContextResult {
 /// Get messages that fit, compacting first if they must be.
 #[utoipa::path(post, path = "/v1/sessions/{key}/context", params(KeyParam), request_body = ContextRequest, responses((status = OK, body = ContextResult)))]
 pub(super) async fn prepare(
-    State(gateway): State<Shared>,
+    State(pipeline): State<Pipeline>,
     Key(key): Key,
     Body(request): Body<ContextRequest>,
 ) -> Result<Json<ContextResult>> {
     let ContextRequest { format, model, budget, system, tools, peek } = request;
     let loaded = tools.into_iter().flatten().filter(|tool| !tokens::is_deferred(tool));
     let tools = loaded.map(Tool::try_from).collect::<std::result::Result<_, _>>().map_err(ApiError::invalid)?;
-    let context = gateway.context(&key, ContextOptions { model, budget, system, tools, peek }).await?;
+    let context = pipeline.context(&key, ContextOptions { model, budget, system, tools, peek }).await?;
     let messages = context.messages();
     let encoded = Api::from(format).encode_context(&messages);
     let text = |part| to_raw_value(&part).expect("keys are strings");

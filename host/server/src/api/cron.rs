@@ -3,10 +3,9 @@
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use tersely_gateway::{CronJob, CronRun, RunEnding};
+use tersely_gateway::channels::{Cron, CronJob, CronRun, RunEnding};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Shared;
 use crate::error::Result;
 use crate::extract::{Body, Params, Query};
 
@@ -31,19 +30,19 @@ pub(super) struct RunParam {
 
 /// Start a run, in a new session that has only the job's preferences.
 #[utoipa::path(post, path = "/v1/agents/{agent}/cron/{job}/runs", params(JobParam), responses((status = OK, body = CronRun)))]
-pub(super) async fn start_run(State(gateway): State<Shared>, Params(path): Params<JobParam>) -> Result<Json<CronRun>> {
-    Ok(Json(gateway.start_run(&path.job()?).await?))
+pub(super) async fn start_run(State(cron): State<Cron>, Params(path): Params<JobParam>) -> Result<Json<CronRun>> {
+    Ok(Json(cron.start_run(&path.job()?).await?))
 }
 
 /// Log how a run ended.
 #[utoipa::path(patch, path = "/v1/agents/{agent}/cron/{job}/runs/{run}", params(JobParam, RunParam), request_body = RunEnding, responses((status = OK, body = CronRun)))]
 pub(super) async fn end_run(
-    State(gateway): State<Shared>,
+    State(cron): State<Cron>,
     Params(path): Params<JobParam>,
     Params(RunParam { run }): Params<RunParam>,
     Body(ending): Body<RunEnding>,
 ) -> Result<Json<CronRun>> {
-    Ok(Json(gateway.end_run(&path.job()?, run, ending).await?))
+    Ok(Json(cron.end_run(&path.job()?, run, ending).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -61,9 +60,9 @@ pub(super) struct CronRuns {
 /// List a job's runs, newest first.
 #[utoipa::path(get, path = "/v1/agents/{agent}/cron/{job}/runs", params(JobParam, RunsQuery), responses((status = OK, body = CronRuns)))]
 pub(super) async fn runs(
-    State(gateway): State<Shared>,
+    State(cron): State<Cron>,
     Params(path): Params<JobParam>,
     Query(query): Query<RunsQuery>,
 ) -> Result<Json<CronRuns>> {
-    Ok(Json(CronRuns { runs: gateway.runs(&path.job()?, query.limit.unwrap_or(50)).await? }))
+    Ok(Json(CronRuns { runs: cron.runs(&path.job()?, query.limit.unwrap_or(50)).await? }))
 }

@@ -4,6 +4,7 @@ mod compaction;
 mod context;
 mod cron;
 mod daemon;
+mod format;
 mod health;
 mod inspect;
 mod lineage;
@@ -14,22 +15,19 @@ mod transfer;
 mod turns;
 mod upkeep;
 
-use serde::{Deserialize, Serialize};
-use tersely_formats::wire::Api;
+use crate::state::Daemon;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use sign_in::Codes;
 pub use sign_in::SignInCode;
 
-use crate::Shared;
-
 /// The few that need no token.
-pub(crate) fn open_routes() -> OpenApiRouter<Shared> {
+pub(crate) fn open_routes() -> OpenApiRouter<Daemon> {
     OpenApiRouter::new().routes(routes!(health::health)).routes(routes!(sign_in::sign_in))
 }
 
-pub(crate) fn routes() -> OpenApiRouter<Shared> {
+pub(crate) fn routes() -> OpenApiRouter<Daemon> {
     OpenApiRouter::new()
         .routes(routes!(sessions::list))
         .routes(routes!(sessions::describe, sessions::patch, upkeep::delete))
@@ -71,26 +69,4 @@ pub(crate) fn routes() -> OpenApiRouter<Shared> {
         .routes(routes!(daemon::events))
         .routes(routes!(metrics::metrics))
         .routes(routes!(sign_in::make_code))
-}
-
-/// Whose spelling of messages a request uses.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum Format {
-    /// Chat Completions.
-    #[default]
-    OpenAi,
-    Anthropic,
-    /// OpenAI Responses input items.
-    Responses,
-}
-
-impl From<Format> for Api {
-    fn from(format: Format) -> Self {
-        match format {
-            Format::OpenAi => Self::OpenAiCompletions,
-            Format::Anthropic => Self::AnthropicMessages,
-            Format::Responses => Self::OpenAiResponses,
-        }
-    }
 }

@@ -6,48 +6,49 @@ use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tersely_engine::history::{History, HistoryPage, HistoryQuery, SearchHit};
+use tersely_engine::intake::{Appended, Intake};
+use tersely_engine::session::{SessionPatch, Sessions};
+use tersely_engine::{SessionKey, SessionSummary};
 use tersely_formats::wire::Api;
-use tersely_gateway::{
-    Appended, HistoryPage, HistoryQuery, Route, Routed, SearchHit, SessionDetail, SessionKey, SessionList,
-    SessionPatch, SessionQuery, SessionSummary,
-};
+use tersely_gateway::channels::{Channels, Route, Routed};
+use tersely_gateway::inspect::{Inspector, SessionDetail, SessionList, SessionQuery};
 use tersely_transcript::Entry;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Format;
-use crate::Shared;
+use super::format::Format;
 use crate::error::{ApiError, Result};
 use crate::extract::{Body, Key, KeyParam, Params, Query, heavy};
 
 /// List sessions.
 #[utoipa::path(get, path = "/v1/sessions", params(SessionQuery), responses((status = OK, body = SessionList)))]
 pub(super) async fn list(
-    State(gateway): State<Shared>,
+    State(inspector): State<Inspector>,
     Query(query): Query<SessionQuery>,
 ) -> Result<Json<SessionList>> {
-    Ok(Json(gateway.sessions(query).await?))
+    Ok(Json(inspector.list(query).await?))
 }
 
 /// Describe a session as its next request would find it.
 #[utoipa::path(get, path = "/v1/sessions/{key}", params(KeyParam), responses((status = OK, body = SessionDetail)))]
-pub(super) async fn describe(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<SessionDetail>> {
-    Ok(Json(gateway.describe(&key).await?))
+pub(super) async fn describe(State(inspector): State<Inspector>, Key(key): Key) -> Result<Json<SessionDetail>> {
+    Ok(Json(inspector.describe(&key).await?))
 }
 
 /// Change a session's labels, toggles and model, or pin, archive or mark it.
 #[utoipa::path(patch, path = "/v1/sessions/{key}", params(KeyParam), request_body = SessionPatch, responses((status = OK, body = SessionSummary)))]
 pub(super) async fn patch(
-    State(gateway): State<Shared>,
+    State(sessions): State<Sessions>,
     Key(key): Key,
     Body(patch): Body<SessionPatch>,
 ) -> Result<Json<SessionSummary>> {
-    Ok(Json(gateway.patch(&key, patch).await?))
+    Ok(Json(sessions.patch(&key, patch).await?))
 }
 
 /// Find the session for a message from a chat channel, creating it if need be.
 #[utoipa::path(post, path = "/v1/route", request_body = Route, responses((status = OK, body = Routed)))]
-pub(super) async fn route(State(gateway): State<Shared>, Body(route): Body<Route>) -> Result<Json<Routed>> {
-    Ok(Json(gateway.route(route).await?))
+pub(super) async fn route(State(channels): State<Channels>, Body(route): Body<Route>) -> Result<Json<Routed>> {
+    Ok(Json(channels.route(route).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -59,11 +60,11 @@ pub(super) struct SystemEvent {
 /// Queue a notice for the model, to go with the next message. It does not keep the session fresh.
 #[utoipa::path(post, path = "/v1/sessions/{key}/system-events", params(KeyParam), request_body = SystemEvent, responses((status = OK, body = SessionSummary)))]
 pub(super) async fn system_event(
-    State(gateway): State<Shared>,
+    State(intake): State<Intake>,
     Key(key): Key,
     Body(event): Body<SystemEvent>,
 ) -> Result<Json<SessionSummary>> {
-    Ok(Json(gateway.queue_system_event(&key, &event.text).await?))
+    Ok(Json(intake.queue_system_event(&key, &event.text).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -80,7 +81,7 @@ pub(super) struct AppendRequest {
 /// Append messages, creating the session if need be. They are on disk when the answer comes.
 #[utoipa::path(post, path = "/v1/sessions/{key}/entries", params(KeyParam), request_body = AppendRequest, responses((status = OK, body = Appended)))]
 pub(super) async fn append(
-    State(gateway): State<Shared>,
+    State(intake): State<Intake>,
     Key(key): Key,
     Body(request): Body<AppendRequest>,
 ) -> Result<Json<Appended>> {
@@ -89,7 +90,7 @@ pub(super) async fn append(
         return Err(ApiError::invalid("`messages` must be an array"));
     }
     let messages = heavy(json.len(), || Api::from(request.format).decode_json(json)).map_err(ApiError::invalid)?;
-    Ok(Json(gateway.append(&key, messages, request.idempotency_key).await?))
+    Ok(Json(intake.append(&key, messages, request.idempotency_key).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -99,7 +100,7 @@ pub(super) struct EntryParam {
 }
 
 #[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct TranscriptQuery {
     /// One of the key's earlier transcripts.
@@ -109,31 +110,32 @@ pub(super) struct TranscriptQuery {
 /// Read one entry.
 #[utoipa::path(get, path = "/v1/sessions/{key}/entries/{id}", params(KeyParam, EntryParam, TranscriptQuery), responses((status = OK, body = Object)))]
 pub(super) async fn entry(
-    State(gateway): State<Shared>,
+    State(history): State<History>,
     Key(key): Key,
     Params(EntryParam { id }): Params<EntryParam>,
     Query(query): Query<TranscriptQuery>,
 ) -> Result<Json<Arc<Entry>>> {
-    Ok(Json(gateway.entry(&key, query.session_id, id).await?))
+    Ok(Json(history.entry(&key, query.session_id.as_deref(), id).await?))
 }
 
 /// Read a page of the stored entries, from the newest back.
 #[utoipa::path(get, path = "/v1/sessions/{key}/history", params(KeyParam, HistoryQuery), responses((status = OK, body = HistoryPage)))]
 pub(super) async fn history(
-    State(gateway): State<Shared>,
+    State(history): State<History>,
     Key(key): Key,
     Query(query): Query<HistoryQuery>,
 ) -> Result<Json<HistoryPage>> {
-    Ok(Json(gateway.history(&key, query).await?))
+    Ok(Json(history.page(&key, query).await?))
 }
 
 /// Give the key a new transcript. The old one stays searchable.
 #[utoipa::path(post, path = "/v1/sessions/{key}/reset", params(KeyParam), responses((status = OK, body = SessionSummary)))]
-pub(super) async fn reset(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<SessionSummary>> {
-    Ok(Json(gateway.reset(&key).await?))
+pub(super) async fn reset(State(intake): State<Intake>, Key(key): Key) -> Result<Json<SessionSummary>> {
+    Ok(Json(intake.reset(&key).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct SearchQuery {
     /// Plain text, in any script.
@@ -153,9 +155,9 @@ pub(super) struct SearchResult {
 /// Search the originals, compacted or not.
 #[utoipa::path(get, path = "/v1/search", params(SearchQuery), responses((status = OK, body = SearchResult)))]
 pub(super) async fn search(
-    State(gateway): State<Shared>,
+    State(history): State<History>,
     Query(query): Query<SearchQuery>,
 ) -> Result<Json<SearchResult>> {
     let key = query.key.as_deref().filter(|key| !key.is_empty()).map(SessionKey::parse).transpose()?;
-    Ok(Json(SearchResult { hits: gateway.search(&query.q, key.as_ref(), query.limit.unwrap_or(20)).await? }))
+    Ok(Json(SearchResult { hits: history.search(&query.q, key.as_ref(), query.limit.unwrap_or(20)).await? }))
 }

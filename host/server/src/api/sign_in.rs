@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
-use tersely_gateway::ErrorKind;
+use tersely_engine::ErrorKind;
+use tersely_gateway::Home;
 use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
-use crate::Shared;
 use crate::error::{ApiError, Result};
 use crate::extract::Body;
 
@@ -47,7 +47,7 @@ pub(super) async fn make_code(Extension(Codes(codes)): Extension<Codes>) -> Json
 /// Trade a code for the token.
 #[utoipa::path(post, path = "/v1/sign-in", security(()), request_body = SignInCode, responses((status = OK, body = SignedIn)))]
 pub(super) async fn sign_in(
-    State(gateway): State<Shared>,
+    State(home): State<Home>,
     Extension(Codes(codes)): Extension<Codes>,
     Body(SignInCode { code }): Body<SignInCode>,
 ) -> Result<Json<SignedIn>> {
@@ -55,5 +55,5 @@ pub(super) async fn sign_in(
         let problem = "this sign-in link has been used, or has expired";
         return Err(ApiError::new(ErrorKind::Unauthorized, problem, "run `tersely console` for a new one"));
     }
-    Ok(Json(SignedIn { token: gateway.home().token()? }))
+    Ok(Json(SignedIn { token: home.token()? }))
 }

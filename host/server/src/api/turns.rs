@@ -10,13 +10,13 @@ use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tersely_engine::session::Sessions;
 use tersely_formats::wire::Api;
-use tersely_gateway::{Input, Turn, TurnEvent, TurnResult};
+use tersely_gateway::turn::{Input, Turn, TurnEvent, TurnResult, Turns};
 use tersely_transcript::{Content, Message, Origin, Role};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use utoipa::ToSchema;
 
-use crate::Shared;
 use crate::error::{ApiError, ErrorBody, Result};
 use crate::extract::{Body, Key, KeyParam};
 
@@ -101,7 +101,7 @@ impl TurnRequest {
 #[utoipa::path(post, path = "/v1/sessions/{key}/turns", params(KeyParam), request_body = TurnRequest,
     responses((status = OK, content((TurnResult = "application/json"), (String = "text/event-stream")))))]
 pub(super) async fn take(
-    State(gateway): State<Shared>,
+    State(turns): State<Turns>,
     Key(key): Key,
     headers: HeaderMap,
     Body(request): Body<TurnRequest>,
@@ -109,10 +109,10 @@ pub(super) async fn take(
     let accepts_stream =
         headers.get(header::ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/event-stream"));
     if !request.stream && !accepts_stream {
-        return Ok(Json(gateway.turn(&key, request.into_turn(&headers)?, None)?.await?).into_response());
+        return Ok(Json(turns.queue(&key, request.into_turn(&headers)?, None).await?.await?).into_response());
     }
     let (sender, deltas) = tokio::sync::mpsc::unbounded_channel();
-    let turn = gateway.turn(&key, request.into_turn(&headers)?, Some(sender))?;
+    let turn = turns.queue(&key, request.into_turn(&headers)?, Some(sender)).await?;
     let deltas = UnboundedReceiverStream::new(deltas).map(|delta| {
         let name = if matches!(delta, TurnEvent::Text { .. }) { "text" } else { "thinking" };
         Event::default().event(name).json_data(delta)
@@ -128,7 +128,7 @@ pub(super) async fn take(
 
 /// End the session's turns and compactions, running or waiting. What they stored stays.
 #[utoipa::path(post, path = "/v1/sessions/{key}/abort", params(KeyParam), responses((status = OK, body = Object)))]
-pub(super) async fn abort(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<Value>> {
-    gateway.abort(&key).await?;
+pub(super) async fn abort(State(sessions): State<Sessions>, Key(key): Key) -> Result<Json<Value>> {
+    sessions.get(&key).await?.abort();
     Ok(Json(json!({})))
 }

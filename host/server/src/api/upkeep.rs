@@ -3,17 +3,16 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Deserialize;
-use tersely_gateway::{Cleanup, CleanupOptions, Deleted, DeletedAgent};
+use tersely_gateway::upkeep::{Cleanup, CleanupOptions, Deleted, DeletedAgent, Deletions, Upkeep};
 use utoipa::IntoParams;
 
-use crate::Shared;
 use crate::error::Result;
 use crate::extract::{Body, Key, KeyParam, Params};
 
 /// Move a session and its earlier transcripts to archive files.
 #[utoipa::path(delete, path = "/v1/sessions/{key}", params(KeyParam), responses((status = OK, body = Deleted)))]
-pub(super) async fn delete(State(gateway): State<Shared>, Key(key): Key) -> Result<Json<Deleted>> {
-    Ok(Json(gateway.delete(&key).await?))
+pub(super) async fn delete(State(deletions): State<Deletions>, Key(key): Key) -> Result<Json<Deleted>> {
+    Ok(Json(deletions.delete(&key).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -25,17 +24,17 @@ pub(super) struct AgentParam {
 /// Move all of an agent's sessions to archive files, and remove its store.
 #[utoipa::path(delete, path = "/v1/agents/{agent}", params(AgentParam), responses((status = OK, body = DeletedAgent)))]
 pub(super) async fn delete_agent(
-    State(gateway): State<Shared>,
+    State(upkeep): State<Upkeep>,
     Params(AgentParam { agent }): Params<AgentParam>,
 ) -> Result<Json<DeletedAgent>> {
-    Ok(Json(gateway.delete_agent(&agent).await?))
+    Ok(Json(upkeep.delete_agent(&agent).await?))
 }
 
 /// Apply the limits of `session.maintenance` now, or report what they would do.
 #[utoipa::path(post, path = "/v1/cleanup", request_body = CleanupOptions, responses((status = OK, body = Cleanup)))]
 pub(super) async fn cleanup(
-    State(gateway): State<Shared>,
+    State(upkeep): State<Upkeep>,
     Body(options): Body<CleanupOptions>,
 ) -> Result<Json<Cleanup>> {
-    Ok(Json(gateway.cleanup(options).await?))
+    Ok(Json(upkeep.cleanup(options).await?))
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
-use tersely_store::{Row, Store};
+use tersely_store::{Row, SqliteStore, Store};
 use tersely_transcript::Entry;
 
 use crate::{add_session, entry};
@@ -32,9 +32,9 @@ proptest! {
         let chain: Vec<_> = entries.iter().filter(|entry| !entry.is_side()).cloned().collect();
         let is_end = |end: &&Arc<Entry>| chain.iter().all(|entry| entry.parent_id.as_ref() != Some(&end.id));
         let found = tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let store = Store::in_memory().unwrap();
+            let store = SqliteStore::in_memory().unwrap();
             add_session(&store, "k", Row::default(), entries).await;
-            store.read(|reader| reader.transcript("k")?.ends(100)).await.unwrap()
+            store.branch_ends("k", 100).await.unwrap()
         });
         prop_assert_eq!(found, chain.iter().rev().filter(is_end).cloned().collect::<Vec<_>>());
     }

@@ -125,7 +125,7 @@ fn f10_a_rewrite_trims_the_request_only_and_drops_earlier_signed_thinking() {
     let thought = || Message::assistant(vec![thinking(), Block::text("so")]);
     let mut transcript = chain([Message::user("go"), calls(&["a"]), result("a", "long"), thought()]);
     let trims = BTreeMap::from([("e3".into(), Trim::Clear("cleared".into()))]);
-    transcript.append(entry("", Body::from(Marker::Rewrite { compaction_id: None, trims })));
+    transcript.append(entry("", Body::from(Marker::Rewrite { compaction_id: None, trims, model: None })));
     transcript.append(entry("", thought()));
     let view = View::of(&transcript.live());
     assert_eq!(texts(&view)[2], "cleared");

@@ -44,14 +44,6 @@ impl Project {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Gives the project this binary's SDK, for builds, editors and unit tests alike.
-    pub fn unpack_sdk(&self) -> Result<()> {
-        for (path, text) in embedded::sdk(self.language) {
-            embedded::write(&self.path(SDK).join(path), text)?;
-        }
-        if self.language == Language::C { super::c::generate_bindings(self) } else { Ok(()) }
-    }
-
     pub fn write_world<'a>(&self, exports: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let exports: String = exports.into_iter().map(|name| format!("    export {name};\n")).collect();
         if exports.is_empty() {
