@@ -4,6 +4,7 @@ import json
 import sqlite3
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -194,3 +195,18 @@ def test_a_backup_keeps_a_workspaces_scripts_and_links_and_copies_shared_folders
         assert (workspace / "up").readlink() == tmp_path
     for path in ("copy", "copy/agents/main/sessions.sqlite"):
         assert "TERSELY_HOME" in tersely.fails("import", tmp_path / path)
+
+
+def test_an_export_amid_resets_names_only_transcripts_that_it_wrote(tersely, tmp_path):
+    sessions = [tersely.start().session("s0"), *(tersely.session(f"s{n}") for n in range(1, 20))]
+    for session in sessions:
+        session.append([user("Before. " * 4000)] * 20)
+    with ThreadPoolExecutor() as pool:
+        export = pool.submit(tersely.request, "POST", "/v1/export", {"path": str(tmp_path / "out")})
+        for session in reversed(sessions):
+            session.post("reset")
+            session.append([user("After.")])
+    folder = tmp_path / "out/agents/main/sessions"
+    rows = json.loads((folder / "sessions.json").read_text()).values()
+    assert export.result()["failed"] == [] and all((folder / f"{row['sessionId']}.jsonl").exists() for row in rows)
+    assert not any("After." in earlier.read_text() for earlier in folder.glob("*.reset.*"))

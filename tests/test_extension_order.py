@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.chat import assistant, call, config, conversation, result, user
 from support.daemon import DEADLINE, ApiError, outcome
-from support.mock import APIS, SUMMARY
+from support.mock import ANTHROPIC, APIS, SUMMARY, Refuse
 from support.mock_agent import Agent
 from support.witness import COMPACTED, HOOK, PROMPT, START, TURN_END
 
@@ -146,6 +146,64 @@ def test_proxy_conversations_that_open_alike_each_get_their_own_events_and_injec
     assert [event.name for event in events] == [*[START, PROMPT, TURN_END] * 2, *[PROMPT, TURN_END] * 2]
     assert_each_follows_the_last(events[0:3] + events[6:8])
     assert_each_follows_the_last(events[3:6] + events[8:10])
+
+
+@pytest.mark.parametrize(
+    "openings",
+    [[[user("Hello."), {"role": "system", "content": "Be brief."}]] * 2, [[user("Rules."), user(x)] for x in "AB"]],
+    ids=["a note after the prompt", "a shared first message"],
+)
+def test_a_proxy_conversation_starts_afresh_whatever_its_opening_shares(tersely, mock, witness, openings):
+    tersely.start(config(mock, top=witness.plugins()))
+    witness.acts = lambda call: [{"say": f"Note {len(mock.requests)}."}] if call.name == PROMPT else []
+    mock.script("m", "Good morning.", "Good evening.")
+    for number, opening in enumerate(openings):
+        agent = Agent(tersely)
+        agent.history = list(opening)
+        agent.ask()
+        witness.wait_for(TURN_END, number + 1)
+
+    assert "Note 1." in mock.requests[1].text and "Note 0." not in mock.requests[1].text
+    assert [event.name for event in witness.events()] == [START, PROMPT, TURN_END] * 2
+
+
+def test_the_retries_of_several_failed_requests_are_no_new_events(tersely, mock, witness):
+    tersely.start(config(mock, top=witness.plugins()))
+    mock.script("m", Refuse(429, "Slow down."), Refuse(429, "Slow down."))
+    agents = [Agent(tersely, headers={"x-tersely-session": "shared"}) for _ in "AB"]
+    for agent, task in zip(agents, "AB", strict=True):
+        agent.history = [user(task)]
+        assert agent.post().status_code == 429
+    for agent in agents:
+        agent.ask()
+    witness.wait_for(TURN_END, 2)
+    assert len(witness.named(PROMPT)) == 2
+
+
+def test_a_slow_event_of_one_subagent_holds_up_no_other(tersely, mock, witness):
+    tersely.start(config(mock, ANTHROPIC, top=witness.plugins()))
+    release = threading.Event()
+    witness.acts = lambda call: [] if "Slow." not in call.texts or release.wait(DEADLINE) else None
+
+    def subagent(name):
+        return Agent(tersely, ANTHROPIC, headers={"x-claude-code-session-id": "one", "x-claude-code-agent-id": name})
+
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(subagent("a").turn, "Slow.")
+        witness.wait_for(PROMPT)
+        subagent("b").turn("Quick.")
+        assert not slow.done()
+        release.set()
+
+
+def test_what_an_extension_says_of_a_branch_stays_there_after_a_rewind(session, witness):
+    kept = session.append([user("Hello."), assistant("Good morning.")])["entryIds"][-1]
+    witness.linger, witness.acts = 0.3, lambda call: [{"say": "About the secret."}]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(session.append, [user("A secret.")])
+        witness.wait_for(PROMPT)
+        session.post("leaf", entryId=kept)
+    assert "secret" not in json.dumps(session.context()["messages"])
 
 
 @pytest.mark.parametrize("way_in", ["session API", "proxy"])

@@ -303,6 +303,15 @@ def test_f20_files_placed_in_the_agents_folder_are_imported_at_start_and_once(te
     assert not any("imported" in line for line in tersely.restart().log)
 
 
+def test_files_that_were_imported_under_an_ids_plainer_spelling_do_not_come_back(tersely):
+    folder = legacy(tersely.home, {MAIN: events("a", HELLO), "b": events("b", HELLO)})
+    tersely.start().request("DELETE", "/v1/sessions/b")
+    tersely.stop()
+    (tersely.home / "agents/研究").mkdir()
+    folder.rename(tersely.home / "agents/研究/sessions")
+    assert set(rows(tersely.start())) == {MAIN}
+
+
 def test_settings_are_added_only_where_nothing_is_set_and_the_daemon_still_starts(tersely, mock, tmp_path):
     mine = f"// Mine.\n{{ models: {{ providers: {{ mock: {json.dumps(mock.provider())} }} }}, }}\n"
     providers = {

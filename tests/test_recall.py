@@ -189,6 +189,26 @@ def test_a_call_reaches_the_conversation_that_made_it_or_none(tersely, mock):
     assert HTTP.post(f"{tersely.url}/mcp", content="{}").status_code == 401
 
 
+def test_subagents_of_the_same_name_each_reach_their_own_conversation(tersely, mock):
+    tersely.start(config(mock, ANTHROPIC))
+    mock.script("m", searches("ours"), searches("theirs"))
+    for session, fact in [("a", FACT), ("b", "Their harbour is secret.")]:
+        headers = {"x-claude-code-session-id": session, "x-claude-code-agent-id": "researcher"}
+        agent = Agent(tersely, ANTHROPIC, headers=headers)
+        agent.history.append(user(fact))
+        agent.fetch()
+    assert FACT in traced_search(tersely, "ours") and FACT not in traced_search(tersely, "theirs")
+
+
+def test_earlier_searches_do_not_crowd_out_the_original(tersely, mock):
+    tersely.start(config(mock))
+    session = compacted(tersely, "a")
+    for number in range(10):
+        mock.script("m", Reply(calls=[Call("search", {"query": "harbour"}, f"s{number}")]), Reply("Found."))
+        session.turn("Look it up.")
+    assert [hit["snippet"] for hit in tersely.get("/v1/search", q="harbour")["hits"]] == [FACT]
+
+
 def test_a_call_that_runs_while_its_reply_streams_waits_for_it(tersely, mock):
     tersely.start(config(mock, ANTHROPIC))
     mock.script("m", searches("early", hold=(hold := threading.Event())))

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from support.chat import assistant, call, config, conversation, image, result, user
 from support.daemon import DEADLINE, ApiError
-from support.mock import Call, Reply
+from support.mock import Call, Refuse, Reply
 
 
 @pytest.fixture
@@ -193,3 +193,22 @@ def test_a_store_that_is_slow_to_open_holds_up_no_other_agent(tersely, session):
         session.context()
         assert select.select([waiting.sock], [], [], 0)[0] == [], "they were answered only after it had given up"
     assert waiting.getresponse().status == 200
+
+
+def test_a_deletion_ends_a_memory_flush_that_is_running(tersely, mock):
+    flush = {"enabled": True, "forceFlushTranscriptBytes": 10, "model": "mock/s"}
+    session, release = tersely.start(config(mock, memoryFlush=flush)).session(), threading.Event()
+    mock.reply["s"] = lambda _: release.wait(DEADLINE) and "Notes."
+    session.turn("Hello there, my friend.")
+    mock.wait_for(lambda request: request.model == "s")
+    assert tersely.request("DELETE", session.path)["archives"]
+    release.set()
+
+
+def test_a_session_has_nothing_of_a_deleted_one_under_its_key(tersely, mock):
+    session = tersely.start(config(mock, notifyUser=True)).session()
+    mock.reply["s"] = Refuse(400, "No.")
+    session.append(conversation(20))
+    session.context()
+    tersely.request("DELETE", session.path)
+    assert session.turn("Hello.")["notices"] == [] and not session.describe().get("lastFailure")

@@ -13,7 +13,7 @@ use crate::lineage::{Branches, Checkpoints, Forks};
 use crate::mirror::Mirror;
 use crate::plugins::Extensions;
 use crate::runtime::{Clock, Lifetime, Tasks};
-use crate::session::{Sessions, StoreSource, Stores, Surroundings};
+use crate::session::{Services, Sessions, StoreSource, Stores};
 use crate::settings::CurrentSettings;
 
 /// What an engine is made from.
@@ -45,14 +45,14 @@ impl Engine {
     pub fn new(options: EngineOptions) -> Self {
         let EngineOptions { settings, stores, plugins, clock, lifetime } = options;
         let (stores, events, tasks) = (Stores::new(stores), Events::default(), Tasks::default());
-        let around = Surroundings {
+        let services = Services {
             settings: settings.clone(),
             clock: clock.clone(),
             tasks: tasks.clone(),
             events: events.clone(),
             transcript_started: Arc::default(),
         };
-        let (sessions, history) = (Sessions::new(stores.clone(), around), History::new(stores));
+        let (sessions, history) = (Sessions::new(stores.clone(), services), History::new(stores));
         let extensions = Extensions::new(plugins.clone(), settings.clone(), tasks.clone(), lifetime);
         let runner =
             Runner::new(plugins, extensions.clone(), CompactionLog::new(events.clone()), clock.clone(), lifetime);

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tersely_store::Row;
+use unicode_general_category::GeneralCategory::Format;
+use unicode_general_category::get_general_category;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{EngineError, Result};
 use crate::owner::HistoryOwner;
@@ -154,11 +157,14 @@ impl fmt::Display for SessionKey {
 
 /// An id that is safe as a folder's name, and that stays as it is when it is given again.
 ///
-/// Letter case and ASCII punctuation do not tell agents apart. Every other character does.
+/// Letter case, ASCII punctuation, invisible marks and the way that an accent is encoded do not tell agents
+/// apart. Every other character does.
 pub fn agent_id(text: &str) -> String {
-    let is_separator = |c: char| c.is_whitespace() || c.is_control() || (c.is_ascii_punctuation() && c != '_');
+    let is_invisible = |c: char| c.is_whitespace() || c.is_control() || get_general_category(c) == Format;
+    let is_separator = |c: char| is_invisible(c) || (c.is_ascii_punctuation() && c != '_');
+    let text: String = text.nfc().collect();
     let words: Vec<_> = text.split(is_separator).filter(|word| !word.is_empty()).collect();
-    let mut id = words.join("-").to_lowercase();
+    let mut id: String = words.join("-").to_lowercase().nfc().collect();
     if id.len() > MAX_AGENT_BYTES && !id.is_ascii() {
         // A few words in some scripts fill the limit, so the rest must still count.
         let hash = blake3::hash(id.as_bytes()).to_hex();

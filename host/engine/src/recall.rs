@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use tersely_formats::wire::Tool;
-use tersely_store::{Hit, SearchScope, StoreError};
+use tersely_store::{AFTER_HITS, Hit, SearchScope, StoreError};
 use tersely_transcript::{Entry, EntryId, tokens};
 
 use crate::error::{EngineError, Result};
@@ -26,20 +26,25 @@ impl RecallTool {
     /// What the tools are for, for an agent that lists its MCP servers before it loads their tools.
     pub const PURPOSE: &str = include_str!("../prompts/recall-server.md").trim_ascii();
 
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Search => "search",
+            Self::Expand => "expand",
+        }
+    }
+
     pub fn declaration(self) -> Tool {
         let (text, number) = (json!({ "type": "string" }), json!({ "type": "integer" }));
-        let (name, description, required, properties) = match self {
-            Self::Search => ("search", include_str!("../prompts/search-tool.md"), "query", json!({ "query": text })),
-            Self::Expand => {
-                ("expand", include_str!("../prompts/expand-tool.md"), "id", json!({ "id": text, "offset": number }))
-            }
+        let (description, required, properties) = match self {
+            Self::Search => (include_str!("../prompts/search-tool.md"), "query", json!({ "query": text })),
+            Self::Expand => (include_str!("../prompts/expand-tool.md"), "id", json!({ "id": text, "offset": number })),
         };
         let parameters = json!({ "type": "object", "properties": properties, "required": [required] });
-        Tool { name: name.into(), description: description.trim().into(), parameters }
+        Tool { name: self.name().into(), description: description.trim().into(), parameters }
     }
 }
 
-/// The entries that lead to any of `tips`, of which the present one is first.
+/// The entries that lead to any of `tips`.
 pub struct Recall {
     branch: Branch,
     tips: Vec<EntryId>,
@@ -68,16 +73,9 @@ impl Recall {
     }
 
     async fn search_text(&self, query: &str) -> Result<String> {
-        let line = |hit: &Hit| format!("[{}] {:?}: {}", hit.entry_id, hit.role, hit.snippet);
-        // The call itself holds every word of the query, and would be the best hit.
-        let last = self.entries(Vec::from_iter(self.tips.first().cloned())).await?.pop();
-        let call = last.filter(|entry| entry.message().is_some_and(|message| message.calls().next().is_some()));
-        let mut before = Self { branch: self.branch.clone(), tips: self.tips.clone() };
-        if let Some(call) = call {
-            before.tips.splice(..1, call.parent_id.clone());
-        }
-        let lines: Vec<_> = before.hits(query, RECALL_HITS).await?.iter().map(line).collect();
-        Ok(if lines.is_empty() { "Nothing matches. Try fewer or other words.".into() } else { lines.join("\n") })
+        let line = |hit: &Hit| format!("[{}] {:?}: {}\n", hit.entry_id, hit.role, hit.snippet);
+        let lines: String = self.hits(query, RECALL_HITS).await?.iter().map(line).collect();
+        Ok(if lines.is_empty() { "Nothing matches. Try fewer or other words.".into() } else { lines + AFTER_HITS })
     }
 
     /// At most `limit` tokens of an entry, from a byte offset.

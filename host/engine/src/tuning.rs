@@ -107,3 +107,6 @@ pub const HISTORY_SLICE_BYTES: usize = 1 << 20;
 pub const MAX_SIBLINGS: u32 = 64;
 /// Agents' placeholders for a cleared result are one short line.
 pub const MAX_PLACEHOLDER_BYTES: usize = 200;
+
+/// The failed requests of a session whose retries are recognised. A rate limit fails all of an agent's subagents at once.
+pub(crate) const MAX_UNANSWERED: usize = 64;

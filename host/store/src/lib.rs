@@ -4,6 +4,7 @@ mod archive;
 mod error;
 mod query;
 mod row;
+mod searchable;
 mod sqlite;
 mod store;
 mod write;
@@ -18,6 +19,7 @@ pub use row::{
     CompactionCycle, EarlierBranch, Inbox, Labels, Lineage, Marks, ModelUsage, Preferences, ProxyClient, Row,
     SendPolicy,
 };
+pub use searchable::AFTER_HITS;
 pub use sqlite::{SqliteStore, verify};
 pub use store::Store;
 pub use write::{ImportBatch, ImportEnd, NewTranscript, OnCommit, PARENT_ENTRY, Pending, RunEnd, SessionWrite, Write};

@@ -43,6 +43,8 @@ impl ListPosition {
 pub struct Filing {
     pub chat_type: Option<String>,
     pub archive_reason: Option<String>,
+    /// Also where an import brought a pin at time zero, which its place does not show.
+    pub is_pinned: bool,
 }
 
 #[derive(Debug, Clone)]

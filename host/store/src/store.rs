@@ -41,6 +41,9 @@ pub trait Store: Send + Sync {
     /// Keys and rows, pinned first and then newest first.
     async fn list(&self, query: ListQuery) -> Result<Vec<(String, Row)>>;
 
+    /// Those of all sessions, archived or not.
+    async fn keys(&self) -> Result<Vec<String>>;
+
     /// The places of all archived sessions, or of all others, oldest first. It reads no row.
     async fn positions(&self, archived: bool) -> Result<Vec<ListPosition>>;
 

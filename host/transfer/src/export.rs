@@ -12,7 +12,7 @@ use tersely_engine::runtime::blocking;
 use tersely_engine::session::Stores;
 use tersely_engine::{EngineError, ErrorKind, Result, SessionKey};
 use tersely_formats::files::PiWriter;
-use tersely_store::{Hidden, ListQuery, Row, Sequence, Store, StoreError, TranscriptInfo};
+use tersely_store::{Hidden, Row, Sequence, Store, StoreError, TranscriptInfo};
 use tersely_transcript::{Extra, Header};
 
 use crate::draft::{draft_of, publish};
@@ -77,16 +77,20 @@ async fn export_agent(
     let store = stores.open(agent).await?;
     create_private_folder(folder)?;
     store.settled().await;
-    let all = |archived| store.list(ListQuery { archived, limit: usize::MAX, ..ListQuery::default() });
-    let rows = match key {
-        Some(key) => Vec::from_iter(store.row(key.as_str()).await?.map(|row| (key.to_string(), row))),
-        None => [all(false).await?, all(true).await?].concat(),
+    let keys = match key {
+        Some(key) => vec![key.to_string()],
+        None => store.keys().await?,
     };
-    running.expect(rows.len() as u64);
+    running.expect(keys.len() as u64);
     let (mut report, mut written) = (ExportReport::default(), Extra::new());
-    for (key, row) in rows {
-        for session_id in store.transcript_ids(&key).await? {
-            match write_file(&*store, &row, &session_id, folder).await {
+    for key in keys {
+        running.advance(1);
+        // The row is read last, so a reset in between only adds the transcript that it names.
+        let mut session_ids = store.transcript_ids(&key).await?;
+        let Some(row) = store.row(&key).await? else { continue };
+        session_ids.retain(|id| *id != row.session_id);
+        for session_id in session_ids.iter().chain([&row.session_id]) {
+            match write_file(&*store, &row, session_id, folder).await {
                 Ok(entries) => {
                     report.transcripts += 1;
                     report.entries += u64::from(entries);
@@ -97,7 +101,6 @@ async fn export_agent(
         }
         report.sessions += 1;
         written.insert(key, json!(to_openclaw(Row { session_id: safe_id(&row.session_id), ..row })));
-        running.advance(1);
     }
     let path = folder.join(ROWS_FILE);
     blocking(move || {

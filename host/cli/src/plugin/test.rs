@@ -16,7 +16,7 @@ use tersely_gateway::Home;
 use tersely_sandbox::{Bound, Event, Export, Grant, Plugin, PluginSettings, Scope};
 use tersely_transcript::{AttemptOutcome, tokens};
 
-use self::cases::{Case, Setting};
+use self::cases::{Case, Conditions};
 use super::load::Target;
 use super::text::indented;
 use crate::output::print;
@@ -51,7 +51,7 @@ fn judge(case: &Case, result: Result<(), Failure>) -> Result<&'static str, Strin
     let Err(failure) = result else { return Ok("") };
     match failure.outcome {
         AttemptOutcome::Declined => Ok(" (handed over)"),
-        AttemptOutcome::Failed if case.setting != Setting::Normal => Ok(" (failed cleanly)"),
+        AttemptOutcome::Failed if case.conditions != Conditions::Normal => Ok(" (failed cleanly)"),
         _ => Err(failure.message),
     }
 }
@@ -59,9 +59,9 @@ fn judge(case: &Case, result: Result<(), Failure>) -> Result<&'static str, Strin
 fn bind(plugin: &Plugin, case: &Case) -> Bound {
     let settings = plugin.settings().clone();
     let asked = plugin.manifest().needs.iter().filter(|grant| !matches!(grant, Grant::Http { .. }));
-    let allow = asked.chain(&settings.allow).filter(|_| case.setting != Setting::NoGrants).cloned().collect();
+    let allow = asked.chain(&settings.allow).filter(|_| case.conditions != Conditions::NoGrants).cloned().collect();
     plugin.with_settings(PluginSettings { allow, ..settings }).bind(Scope {
-        model: Some(Arc::new(Scripted { is_down: case.setting == Setting::ModelDown })),
+        model: Some(Arc::new(Scripted { is_down: case.conditions == Conditions::ModelDown })),
         history: Arc::new(case.brief.entries.clone()),
         ..Scope::default()
     })

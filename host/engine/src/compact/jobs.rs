@@ -22,7 +22,7 @@ struct Memory {
     /// After a job that did not compact: when the next may start unasked, and the last pause.
     resting: Option<(Instant, Duration)>,
     last_failure: Option<CompactionResult>,
-    has_news: bool,
+    has_notice: bool,
 }
 
 #[derive(Clone)]
@@ -44,8 +44,8 @@ impl Jobs {
     }
 
     /// Whether the newest compaction was automatic, and no one has asked this since.
-    pub fn take_news(&self) -> bool {
-        std::mem::take(&mut self.0.lock().has_news)
+    pub fn take_notice(&self) -> bool {
+        std::mem::take(&mut self.0.lock().has_notice)
     }
 
     pub(crate) fn all(&self) -> Vec<Job> {
@@ -55,11 +55,11 @@ impl Jobs {
     /// For a session that starts afresh.
     pub(crate) fn forget_outcomes(&self) {
         let mut memory = self.0.lock();
-        (memory.last_failure, memory.has_news) = (None, false);
+        (memory.resting, memory.last_failure, memory.has_notice) = (None, None, false);
     }
 
     pub(super) fn note_compaction(&self, reason: Reason) {
-        self.0.lock().has_news = reason != Reason::Manual;
+        self.0.lock().has_notice = reason != Reason::Manual;
     }
 
     pub(super) fn are_resting(&self) -> bool {

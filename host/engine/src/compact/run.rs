@@ -17,10 +17,10 @@ use super::result::{CompactionResult, Ending};
 use crate::context::Prepared;
 use crate::error::Result;
 use crate::lineage::start_successor;
-use crate::plugins::{BoundPlugins, Delivery, Extensions, News, Occasion, PluginWrites};
+use crate::plugins::{BoundPlugins, Delivery, Extensions, News, PluginRequest, PluginWrites};
 use crate::request::ResolvedRequest;
 use crate::runtime::{Clock, Lifetime};
-use crate::session::{Branch, Locked, RowEdit};
+use crate::session::{Branch, Locked, RowEdit, SideLine};
 use crate::usage::calibration_for;
 use crate::workspace::Workspace;
 
@@ -169,7 +169,7 @@ impl Runner {
         result: &CompactionResult,
     ) -> Result<bool> {
         // Plugins' state is written only between two events.
-        let between_events = branch.session().delivery_ticket().wait().await;
+        let between_events = branch.delivery_ticket().wait().await;
         let mut locked = branch.lock().await?;
         let (mut entries, mut edits) = (Vec::new(), Vec::new());
         if let Ok(Draft { entry, .. }) = outcome.draft {
@@ -179,13 +179,16 @@ impl Runner {
             if let Some(made) = entry.compaction().and_then(|made| made.provenance.as_ref()) {
                 branch.session().jobs().note_compaction(made.reason);
             }
-            if !branch.side().is_some_and(|side| side.is_subagent) {
+            if !branch.side().is_some_and(SideLine::is_subagent) {
                 edits.push(RowEdit::Compacted { tokens_after: result.tokens_after });
             }
             entries.push(entry);
         }
-        let newest =
-            if self.extensions.are_installed() { gone_on_from(branch, &mut locked).await? } else { branch.clone() };
+        let newest = if self.extensions.are_installed() {
+            newest_descendant(branch, &mut locked).await?
+        } else {
+            branch.clone()
+        };
         let PluginWrites { states, files } =
             plugins.take_writes(&*newest.live_in(&mut locked).await?, &result.attempts);
         entries.extend(outcome.pins.into_iter().map(|entry_id| Entry::new(Marker::Pin { entry_id, pinned: true })));
@@ -194,8 +197,8 @@ impl Runner {
         let stored =
             if entries.is_empty() { None } else { Some(locked.commit(branch.addition(entries, edits))?.stored) };
         let delivery = if result.compacted {
-            let (occasion, news) = (Occasion::Request(request.clone()), News::Compacted(result.as_event()));
-            self.extensions.announce(&locked, &newest, occasion, news, stored)
+            let (plugin_request, news) = (PluginRequest::Request(request.clone()), News::Compacted(result.as_event()));
+            self.extensions.announce(&locked, &newest, plugin_request, news, stored)
         } else {
             Delivery::NotNeeded(stored)
         };
@@ -219,7 +222,7 @@ fn still_applies(draft: &Entry, base: &Live, now: &Live) -> bool {
 }
 
 /// Where a client's conversation has got to since the request that the branch was taken for.
-async fn gone_on_from(branch: &Branch, locked: &mut Locked) -> Result<Branch> {
+async fn newest_descendant(branch: &Branch, locked: &mut Locked) -> Result<Branch> {
     let Some(tip) = branch.tip(locked).filter(|_| branch.owner().has_parallel_branches()) else {
         return Ok(branch.clone());
     };

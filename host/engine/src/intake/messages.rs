@@ -12,7 +12,7 @@ use super::idempotency::{check_idempotency_key, is_same_message, reused_key, sto
 use super::preamble::Preamble;
 use crate::error::{EngineError, Result};
 use crate::key::SessionKey;
-use crate::plugins::{Extensions, News, Occasion};
+use crate::plugins::{Extensions, News, PluginRequest};
 use crate::runtime::Clock;
 use crate::session::{Branch, Change, Committed, Locked, RowEdit, Session, Sessions, TurnGuard};
 use crate::settings::CurrentSettings;
@@ -102,7 +102,7 @@ impl Intake {
             edits.extend([RowEdit::SystemEventsDelivered, RowEdit::PersonSpoke { resumed: false }]);
         }
         let branch = Branch::current(&locked);
-        let (session_id, added) = self.add(locked, &branch, entries, edits, Occasion::Session(None)).await?;
+        let (session_id, added) = self.add(locked, &branch, entries, edits, PluginRequest::Session(None)).await?;
         Ok(Appended::of(session_id, &added))
     }
 
@@ -114,7 +114,7 @@ impl Intake {
         branch: &Branch,
         entries: Vec<Entry>,
         edits: Vec<RowEdit>,
-        occasion: Occasion,
+        plugin_request: PluginRequest,
     ) -> Result<(String, Vec<Arc<Entry>>)> {
         let is_said = |entry: &Entry| entry.outgoing().is_some();
         let is_start = self.extensions.are_installed() && entries.iter().any(is_said) && {
@@ -123,7 +123,7 @@ impl Intake {
         };
         let Committed { entries, stored } = locked.commit(Change::Append { entries, edits })?;
         let news = News::Added { entries: entries.clone(), is_start };
-        let delivery = self.extensions.announce(&locked, branch, occasion, news, Some(stored));
+        let delivery = self.extensions.announce(&locked, branch, plugin_request, news, Some(stored));
         let session_id = locked.row().session_id.clone();
         drop(locked);
         delivery.wait().await.map(|()| (session_id, entries))
@@ -165,9 +165,9 @@ impl Intake {
     pub async fn start_afresh(&self, session: &Arc<Session>, turn: &TurnGuard) -> Result<SessionSummary> {
         let locked = session.lock_or_new().await?;
         let branch = Branch::of_turn(&locked, turn);
-        let farewell = locked
-            .exists()
-            .then(|| self.extensions.announce(&locked, &branch, Occasion::Session(None), News::AboutToReset, None));
+        let farewell = locked.exists().then(|| {
+            self.extensions.announce(&locked, &branch, PluginRequest::Session(None), News::AboutToReset, None)
+        });
         drop(locked);
         if let Some(delivery) = farewell {
             delivery.wait().await?;
@@ -180,7 +180,6 @@ impl Intake {
             let Preamble { system, tools } = Preamble::of(&*branch.live_in(&mut locked).await?);
             entries.extend(Preamble::default().update(system, Some(tools)).map(Arc::new));
         }
-        session.jobs().forget_outcomes();
         let row = row_after_reset(session.key(), locked.row().clone()).into();
         locked.finish(Change::Reset { turn, row, entries }).await
     }

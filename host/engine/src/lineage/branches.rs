@@ -108,6 +108,8 @@ impl Branches {
         let entries = Vec::from_iter(body.map(Entry::new));
         let leaf_id = entries.last().map(|entry| entry.id.clone()).or(target.clone());
         let context_tokens = View::of(&live).tokens();
+        // What an extension says of the branch that is left must land there.
+        let _between_events = branch.delivery_ticket().wait().await;
         branch
             .lock()
             .await?

@@ -95,6 +95,7 @@ impl Checkpoints {
         key.history_owner().check_writable()?;
         let session = self.sessions.get(key).await?;
         let turn = session.between_turns().await?;
+        let _between_events = session.delivery_ticket().wait().await;
         let locked = session.lock().await?;
         let (session_id, checkpoint) = find(&locked, id).await?;
         let (store, leaf) = (session.store(), checkpoint.parent_id.clone());

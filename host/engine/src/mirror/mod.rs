@@ -8,4 +8,4 @@ mod splice;
 
 pub use ids::{message_id, short_id};
 pub use matching::unreadable_message;
-pub use requests::{Line, Matched, Mirror, MirroredRequest};
+pub use requests::{Matched, Mirror, MirroredRequest, RequestRole};

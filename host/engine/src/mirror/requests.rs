@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tersely_formats::harness;
 use tersely_formats::wire::{Inbound, Piece};
-use tersely_transcript::{Entry, EntryId, Message, Origin, View};
+use tersely_transcript::{Entry, EntryId, Message, Origin, Role, View};
 
 use super::matching::{Walk, reply_from};
 use super::splice::pieces;
 use crate::error::Result;
-use crate::plugins::{Extensions, News, Occasion};
+use crate::plugins::{Extensions, News, PluginRequest};
 use crate::request::ResolvedRequest;
 use crate::runtime::Tasks;
 use crate::session::{Branch, Change, Locked, RowEdit, SideLine};
@@ -17,7 +17,7 @@ use crate::usage::Answered;
 
 /// What a request is to its session.
 #[derive(Clone)]
-pub enum Line {
+pub enum RequestRole {
     /// Only the main conversation moves the session's leaf, its model, its calibration and its figures.
     Main,
     Subagent(SideLine),
@@ -37,8 +37,9 @@ pub struct MirroredRequest {
     tip: EntryId,
     /// The entries of each of the request's groups.
     groups: Vec<Arc<[EntryId]>>,
-    line: Line,
-    is_answered: bool,
+    role: RequestRole,
+    /// Until it is answered, where extensions would otherwise take its retry for a second conversation.
+    may_be_retried: bool,
 }
 
 /// What a caller can see of a history before it is committed.
@@ -59,33 +60,39 @@ impl Mirror {
         mut locked: Locked,
         inbound: &Inbound<'_>,
         request: &Arc<ResolvedRequest>,
-        line: Line,
+        role: RequestRole,
         describe: impl FnOnce(Matched) -> Vec<RowEdit>,
     ) -> Result<MirroredRequest> {
-        let is_heard = !matches!(line, Line::Aside(_)) && self.extensions.are_installed();
-        let mut walk = Walk::new(&mut locked, None, matches!(line, Line::Main));
+        let is_heard = !matches!(role, RequestRole::Aside(_)) && self.extensions.are_installed();
+        let mut walk = Walk::new(&mut locked, None, matches!(role, RequestRole::Main));
         let groups = walk.follow(inbound).await?;
-        let mut is_start = walk.added().first().is_some_and(|first| first.parent_id.is_none());
         // Another conversation has said the same so far. What extensions did there must not reach this one.
-        if is_heard
-            && walk.added().is_empty()
-            && let Some(prompt) = final_prompt(inbound)
-        {
-            walk.repeat(prompt, groups.iter().flat_map(|ids| ids.iter()).nth_back(1).cloned()).await?;
-            is_start = !walk.added().is_empty() && reply_from(inbound, 0).is_none();
+        let repeated = (is_heard && walk.added().is_empty()).then(|| end_of_prompt(inbound)).flatten();
+        let is_repeat = repeated.is_some();
+        if let Some(last) = repeated {
+            walk.repeat(last, groups.iter().flat_map(|ids| ids.iter()).nth_back(1).cloned()).await?;
         }
         let tip = walk.tip();
         let edits = describe(Matched { tip: &tip, added: walk.added() });
         let entries = walk.finish(edits)?;
 
-        let branch = match &line {
-            Line::Main => Branch::current(&locked).at(tip.clone()),
-            Line::Subagent(side) | Line::Aside(side) => Branch::current(&locked).at(tip.clone()).on_side(side.clone()),
+        let branch = match &role {
+            RequestRole::Main => Branch::current(&locked).at(tip.clone()),
+            RequestRole::Subagent(side) | RequestRole::Aside(side) => {
+                Branch::current(&locked).at(tip.clone()).on_side(side.clone())
+            }
         };
-        let mirrored = MirroredRequest { branch, tip, groups, line, is_answered: false };
-        if is_heard {
-            let (occasion, news) = (Occasion::Request(request.clone()), News::Added { entries, is_start });
-            let delivery = self.extensions.announce(&locked, &mirrored.branch, occasion, news, None);
+        let mirrored = MirroredRequest { branch, tip, groups, role, may_be_retried: is_heard };
+        if is_heard && let Some(first) = entries.first() {
+            let is_start = first.parent_id.is_none() || reply_from(inbound, 0).is_none();
+            let news = if is_repeat { News::Repeated { is_start } } else { News::Added { entries, is_start } };
+            let delivery = self.extensions.announce(
+                &locked,
+                &mirrored.branch,
+                PluginRequest::Request(request.clone()),
+                news,
+                None,
+            );
             drop(locked);
             delivery.wait().await?;
         }
@@ -101,7 +108,7 @@ impl Mirror {
         estimate: u32,
         mut reply: Message,
     ) {
-        asked.is_answered = true;
+        asked.may_be_retried = false;
         let (locked, extensions) = (asked.branch.lock_in_order(), self.extensions.clone());
         self.tasks.spawn(async move {
             let mut locked = locked.await?;
@@ -109,7 +116,7 @@ impl Mirror {
                 Answered { reply: &reply, estimate, is_activity: true }.account(&asked.branch, &request, locked.row());
             (reply.provider, reply.model) =
                 request.model.as_ref().map(|model| (model.provider().into(), model.id().into())).unzip();
-            let moves_leaf = matches!(asked.line, Line::Main);
+            let moves_leaf = matches!(asked.role, RequestRole::Main);
             let mut walk = Walk::new(&mut locked, Some(asked.tip.clone()), moves_leaf);
             walk.step(reply, || None).await?;
             if walk.added().is_empty() {
@@ -118,8 +125,8 @@ impl Mirror {
             }
             let branch = asked.branch.clone().at(walk.tip());
             let news = News::Added { entries: walk.finish(edits)?, is_start: false };
-            if !matches!(asked.line, Line::Aside(_)) {
-                extensions.announce(&locked, &branch, Occasion::Request(request), news, None);
+            if !matches!(asked.role, RequestRole::Aside(_)) {
+                extensions.announce(&locked, &branch, PluginRequest::Request(request), news, None);
             }
             Result::Ok(())
         });
@@ -139,13 +146,17 @@ impl MirroredRequest {
 
 impl Drop for MirroredRequest {
     fn drop(&mut self) {
-        if !self.is_answered {
+        if self.may_be_retried {
             self.branch.session().retry().expect(std::mem::take(&mut self.tip));
         }
     }
 }
 
-fn final_prompt(inbound: &Inbound) -> Option<Message> {
-    let last = inbound.decode(inbound.groups().checked_sub(1)?).ok()?.pop();
-    last.filter(|message| harness::origin(message) == Origin::Person)
+/// The last message, if a person wrote it or another that has no reply yet.
+fn end_of_prompt(inbound: &Inbound) -> Option<Message> {
+    let newest_first =
+        (0..inbound.groups()).rev().flat_map(|at| inbound.decode(at).unwrap_or_default().into_iter().rev());
+    let unanswered: Vec<_> = newest_first.take_while(|message| message.role != Role::Assistant).collect();
+    let has_prompt = unanswered.iter().any(|message| harness::origin(message) == Origin::Person);
+    unanswered.into_iter().next().filter(|_| has_prompt)
 }

@@ -20,7 +20,7 @@ use crate::session::{Branch, Locked};
 use crate::settings::CurrentSettings;
 
 /// The request whose model an extension may use.
-pub enum Occasion {
+pub enum PluginRequest {
     Request(Arc<ResolvedRequest>),
     /// One is resolved only if there is an extension: for this model, or else the session's.
     Session(Option<Target>),
@@ -62,21 +62,21 @@ impl Extensions {
     /// If the write that is `stored` fails, no extension hears of it. An abort ends the delivery, and is no error.
     pub fn announce(
         &self,
-        locked: &Locked,
+        _under: &Locked,
         branch: &Branch,
-        occasion: Occasion,
+        plugin_request: PluginRequest,
         news: News,
         stored: Option<Pending<()>>,
     ) -> Delivery {
         if !self.are_installed() {
             return Delivery::NotNeeded(stored);
         }
-        let (ticket, extensions, branch) = (locked.session().delivery_ticket(), self.clone(), branch.clone());
+        let (ticket, extensions, branch) = (branch.delivery_ticket(), self.clone(), branch.clone());
         Delivery::Running(self.tasks.spawn(async move {
             Delivery::NotNeeded(stored).wait().await?;
             let delivered = branch.abortable(async {
                 let _place = ticket.wait().await;
-                extensions.deliver(&branch, occasion, news).await
+                extensions.deliver(&branch, plugin_request, news).await
             });
             match delivered.await {
                 Ok(()) | Err(EngineError::Aborted) => {}
@@ -86,15 +86,15 @@ impl Extensions {
         }))
     }
 
-    async fn deliver(&self, branch: &Branch, occasion: Occasion, news: News) -> Result<()> {
+    async fn deliver(&self, branch: &Branch, plugin_request: PluginRequest, news: News) -> Result<()> {
         let (row, live) = branch.snapshot().await?;
         let events = news.into_events(&live);
         if events.is_empty() {
             return Ok(());
         }
-        let request = match occasion {
-            Occasion::Request(request) => request,
-            Occasion::Session(model) => {
+        let request = match plugin_request {
+            PluginRequest::Request(request) => request,
+            PluginRequest::Session(model) => {
                 let spec = RequestSpec { model, ..RequestSpec::default() };
                 ResolvedRequest::lenient(self.settings.get(), branch.key(), &row, spec).await?
             }

@@ -5,6 +5,6 @@ mod extensions;
 mod news;
 
 pub(crate) use bound::{BoundPlugins, PluginWrites};
-pub use extensions::Occasion;
+pub use extensions::PluginRequest;
 pub(crate) use extensions::{Delivery, Extensions};
 pub(crate) use news::News;

@@ -12,6 +12,10 @@ pub(crate) enum News {
         entries: Vec<Arc<Entry>>,
         is_start: bool,
     },
+    /// The unanswered messages at the end of the branch, which another conversation sent first.
+    Repeated {
+        is_start: bool,
+    },
     Compacted(Event),
     AboutToReset,
 }
@@ -26,6 +30,12 @@ impl News {
                 let end = answer.map(|at| Event::TurnEnd(turn_ending_with(&entries[at].id, live).to_vec()));
                 let prompt = unanswered.iter().any(is_prompt).then(|| Event::BeforePromptBuild(unanswered.to_vec()));
                 [start, end, prompt].into_iter().flatten().collect()
+            }
+            Self::Repeated { is_start } => {
+                let is_reply = |entry: &Arc<Entry>| entry.message().is_some_and(|it| it.role == Role::Assistant);
+                let unanswered = &live.tail[live.tail.iter().rposition(is_reply).map_or(0, |at| at + 1)..];
+                let entries = unanswered.iter().filter(|entry| !entry.is_side()).cloned().collect();
+                Self::Added { entries, is_start }.into_events(live)
             }
             Self::Compacted(event) => vec![event],
             Self::AboutToReset => vec![Event::BeforeReset(live.tail.clone())],

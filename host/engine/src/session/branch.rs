@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::change::{Change, Era};
 use super::edit::RowEdit;
 use super::handle::{Locked, Session};
-use super::queue::TurnGuard;
+use super::queue::{Ticket, TurnGuard};
 use crate::error::{EngineError, Result};
 use crate::key::SessionKey;
 use crate::owner::HistoryOwner;
@@ -33,9 +33,24 @@ pub struct Branch {
 #[derive(Clone)]
 pub struct SideLine {
     /// Stands in for the row's.
-    pub calibration: Arc<Mutex<Calibration>>,
+    pub(crate) calibration: Arc<Mutex<Calibration>>,
+    /// A subagent's own line for events, so that a slow extension holds up no other.
+    deliveries: Option<Arc<tokio::sync::Mutex<()>>>,
+}
+
+impl SideLine {
+    pub fn subagent(calibration: Calibration) -> Self {
+        Self { deliveries: Some(Arc::default()), ..Self::question(calibration) }
+    }
+
+    pub fn question(calibration: Calibration) -> Self {
+        Self { calibration: Arc::new(calibration.into()), deliveries: None }
+    }
+
     /// A subagent's compactions are its own. A one-off question's serve the main conversation too.
-    pub is_subagent: bool,
+    pub(crate) fn is_subagent(&self) -> bool {
+        self.deliveries.is_some()
+    }
 }
 
 impl Branch {
@@ -74,6 +89,12 @@ impl Branch {
 
     pub(crate) fn side(&self) -> Option<&SideLine> {
         self.side.as_ref()
+    }
+
+    /// A place in the line in which this branch's events wait for the extensions.
+    pub(crate) fn delivery_ticket(&self) -> Ticket<()> {
+        let own = self.side.as_ref().and_then(|side| side.deliveries.as_ref());
+        own.map_or_else(|| self.session.delivery_ticket(), Ticket::take)
     }
 
     /// Runs `work` unless the session is aborted first, or the engine stops.

@@ -26,7 +26,7 @@ use crate::summary::SessionSummary;
 
 /// What all sessions share.
 #[derive(Clone)]
-pub(crate) struct Surroundings {
+pub(crate) struct Services {
     pub settings: CurrentSettings,
     pub clock: Clock,
     pub tasks: Tasks,
@@ -44,7 +44,7 @@ pub struct Session {
     abort: parking_lot::Mutex<CancellationToken>,
     jobs: Jobs,
     retry: Retry,
-    around: Arc<Surroundings>,
+    services: Arc<Services>,
 }
 
 #[derive(Default)]
@@ -71,17 +71,17 @@ pub struct Committed {
 }
 
 impl Session {
-    pub(super) fn new(key: SessionKey, store: Arc<dyn Store>, around: Arc<Surroundings>) -> Arc<Self> {
+    pub(super) fn new(key: SessionKey, store: Arc<dyn Store>, services: Arc<Services>) -> Arc<Self> {
         Arc::new(Self {
             turns: Arc::new(Mutex::new(key.clone())),
-            abort: around.tasks.abort_signal().into(),
+            abort: services.tasks.abort_signal().into(),
             state: Arc::default(),
             deliveries: Arc::default(),
             jobs: Jobs::default(),
             retry: Retry::default(),
             key,
             store,
-            around,
+            services,
         })
     }
 
@@ -127,7 +127,7 @@ impl Session {
 
     /// Takes the turn for an operator's change, which an abort does not call off.
     pub async fn between_turns(&self) -> Result<TurnGuard> {
-        let limit = self.around.settings.get().turn_wait;
+        let limit = self.services.settings.get().turn_wait;
         let waited = tokio::time::timeout(limit, self.turns.clone().lock_owned()).await;
         let key = waited.map_err(|_| EngineError::Busy(limit.as_millis() as u64))?;
         Ok(TurnGuard { key, abort: self.abort_signal() })
@@ -140,7 +140,7 @@ impl Session {
 
     /// Ends the turns, compactions and plugin calls that are running or waiting. What they stored stays.
     pub fn abort(&self) {
-        std::mem::replace(&mut *self.abort.lock(), self.around.tasks.abort_signal()).cancel();
+        std::mem::replace(&mut *self.abort.lock(), self.services.tasks.abort_signal()).cancel();
     }
 
     /// Cancelled by the next abort, or by a shutdown.
@@ -151,12 +151,12 @@ impl Session {
     /// Tells subscribers of a write, once it can be read.
     fn announcer(&self, write: &Write) -> Option<OnCommit> {
         let appended = match write {
-            _ if !self.around.events.has_subscribers() => return None,
+            _ if !self.services.events.has_subscribers() => return None,
             Write::Session(write) => write.entries.len(),
             Write::Import(end) => end.added,
             Write::Delete(_) | Write::MoveTranscripts { .. } => 0,
         };
-        let (key, events) = (self.key.to_string(), self.around.events.clone());
+        let (key, events) = (self.key.to_string(), self.services.events.clone());
         Some(Box::new(move |row| {
             events.send(match row {
                 Some(row) => Event::SessionChanged { session: SessionSummary::new(key, row).into(), appended },
@@ -175,10 +175,13 @@ impl LockTicket {
 impl Locked {
     /// Checks the change, applies it, queues it as one transaction, and has it announced once it is stored.
     pub fn commit(&mut self, change: Change) -> Result<Committed> {
-        let session = &self.session;
-        let Applied { write, entries } = self.loaded.state.apply(&session.key, change, session.around.clock.now())?;
+        let (session, era) = (&self.session, self.era());
+        let Applied { write, entries } = self.loaded.state.apply(&session.key, change, session.services.clock.now())?;
+        if self.era() != era {
+            session.jobs.forget_outcomes();
+        }
         if matches!(&write, Write::Session(write) if write.new_transcript.is_some()) {
-            session.around.transcript_started.notify_one();
+            session.services.transcript_started.notify_one();
         }
         let announcer = session.announcer(&write);
         Ok(Committed { entries, stored: session.store.commit(write, announcer) })

@@ -22,7 +22,7 @@ pub use branch::{Branch, SideLine};
 pub(crate) use cache::Matches;
 pub use change::{Change, Parent, Revision};
 pub use edit::{ModelName, RowEdit};
-pub(crate) use handle::Surroundings;
+pub(crate) use handle::Services;
 pub use handle::{Committed, Locked, Session};
 pub use patch::{SessionPatch, check_label, inherited_preferences, row_for_run};
 pub use queue::{QueuedTurn, TurnGuard};

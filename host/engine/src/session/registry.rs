@@ -12,7 +12,7 @@ use tersely_store::{Row, SqliteStore};
 use super::branch::Branch;
 use super::change::Change;
 use super::edit::{ModelName, RowEdit};
-use super::handle::{Locked, Session, Surroundings};
+use super::handle::{Locked, Services, Session};
 use super::patch::SessionPatch;
 use super::stores::Stores;
 use crate::error::{EngineError, Result};
@@ -25,7 +25,7 @@ use crate::tuning::{SESSION_IDLE, SESSIONS_IN_MEMORY};
 pub struct Sessions {
     in_memory: Arc<Mutex<HashMap<SessionKey, InUse>>>,
     stores: Stores,
-    around: Arc<Surroundings>,
+    services: Arc<Services>,
 }
 
 struct InUse {
@@ -40,8 +40,8 @@ impl InUse {
 }
 
 impl Sessions {
-    pub(crate) fn new(stores: Stores, around: Surroundings) -> Self {
-        Self { in_memory: Arc::default(), stores, around: Arc::new(around) }
+    pub(crate) fn new(stores: Stores, services: Services) -> Self {
+        Self { in_memory: Arc::default(), stores, services: Arc::new(services) }
     }
 
     pub fn stores(&self) -> &Stores {
@@ -78,7 +78,7 @@ impl Sessions {
     pub async fn patch(&self, key: &SessionKey, mut patch: SessionPatch) -> Result<SessionSummary> {
         let mut edits = Vec::new();
         if let Some(name) = patch.model.take() {
-            let model = name.map(|name| self.around.settings.get().models.target(&name)).transpose()?;
+            let model = name.map(|name| self.services.settings.get().models.target(&name)).transpose()?;
             edits.push(RowEdit::ChooseModel(model.as_ref().map(ModelName::from)));
         }
         edits.push(RowEdit::Patch(patch.into()));
@@ -87,9 +87,9 @@ impl Sessions {
 
     /// A session in a store of its own, which no one else can find or hears of.
     pub(crate) fn temporary(&self, key: SessionKey) -> Result<Arc<Session>> {
-        let around =
-            Surroundings { events: Events::default(), transcript_started: Arc::default(), ..(*self.around).clone() };
-        Ok(Session::new(key, Arc::new(SqliteStore::in_memory()?), Arc::new(around)))
+        let services =
+            Services { events: Events::default(), transcript_started: Arc::default(), ..(*self.services).clone() };
+        Ok(Session::new(key, Arc::new(SqliteStore::in_memory()?), Arc::new(services)))
     }
 
     /// How many requests and jobs hold this session now.
@@ -99,7 +99,7 @@ impl Sessions {
 
     /// Resolves once a transcript has been started since this last resolved.
     pub async fn transcript_started(&self) {
-        self.around.transcript_started.notified().await;
+        self.services.transcript_started.notified().await;
     }
 
     /// Resolves once the automatic compactions that are running now have ended. None if there are none.
@@ -136,7 +136,7 @@ impl Sessions {
             used.last_used = Instant::now();
             return Some(used.session.clone());
         }
-        let session = Session::new(key.clone(), self.stores.if_open(key.agent())?, self.around.clone());
+        let session = Session::new(key.clone(), self.stores.if_open(key.agent())?, self.services.clone());
         if sessions.len() >= SESSIONS_IN_MEMORY {
             let mut times: Vec<_> = sessions.values().map(|used| used.last_used).collect();
             let (_, &mut median, _) = times.select_nth_unstable(SESSIONS_IN_MEMORY / 2);

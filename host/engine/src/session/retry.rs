@@ -1,19 +1,26 @@
 //! Tells a client's retry from a second conversation that says the same.
 
+use std::collections::VecDeque;
+
 use parking_lot::Mutex;
 use tersely_transcript::EntryId;
 
-/// The prompt of the last request that got no reply.
+use crate::tuning::MAX_UNANSWERED;
+
+/// The prompts of the newest requests that got no reply.
 #[derive(Default)]
-pub(crate) struct Retry(Mutex<Option<EntryId>>);
+pub(crate) struct Retry(Mutex<VecDeque<EntryId>>);
 
 impl Retry {
     pub fn expect(&self, prompt: EntryId) {
-        *self.0.lock() = Some(prompt);
+        let mut prompts = self.0.lock();
+        prompts.push_front(prompt);
+        prompts.truncate(MAX_UNANSWERED);
     }
 
-    /// Only one request gets it.
-    pub fn take_if(&self, is_same: impl FnOnce(&EntryId) -> bool) -> Option<EntryId> {
-        self.0.lock().take_if(|prompt| is_same(prompt))
+    /// Only one request gets each.
+    pub fn take_if(&self, is_same: impl Fn(&EntryId) -> bool) -> Option<EntryId> {
+        let mut prompts = self.0.lock();
+        prompts.iter().position(is_same).and_then(|at| prompts.remove(at))
     }
 }

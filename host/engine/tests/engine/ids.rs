@@ -26,6 +26,7 @@ fn a_clients_messages_keep_their_ids() {
 fn an_agents_id_is_a_safe_folder_name_that_stands_for_itself() {
     let (first, second) = ("部".repeat(40) + "一", "部".repeat(40) + "二");
     assert_ne!(agent_id(&first), agent_id(&second));
+    assert_eq!(agent_id("\u{feff}RE\u{301}SUME\u{301}\u{200b}"), "résumé");
     for (given, expected) in [("-Night.Shift-", "night-shift"), ("../..", "main"), ("Продажи/EU", "продажи-eu")]
     {
         assert_eq!(agent_id(given), expected);

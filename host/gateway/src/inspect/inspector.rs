@@ -118,5 +118,5 @@ impl Inspector {
 }
 
 pub(crate) fn source_name(source: WindowSource) -> String {
-    format!("{source:?}").to_lowercase()
+    serde_json::json!(source).as_str().unwrap_or_default().to_owned()
 }

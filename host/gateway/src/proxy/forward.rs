@@ -15,7 +15,7 @@ use tersely_formats::harness::request::RequestPurpose;
 use tersely_formats::wire::{Api, Inbound, Refusal};
 
 use super::caller::{Caller, payer};
-use super::session::Entrance;
+use super::session::Admission;
 use super::threads::Threads;
 use super::upstream::{ProxyRequest, ProxyResponse, Upstream};
 use crate::token::{Token, header_text};
@@ -24,7 +24,7 @@ use crate::token::{Token, header_text};
 pub struct Proxy(Arc<Parts>);
 
 struct Parts {
-    entrance: Entrance,
+    entrance: Admission,
     pipeline: Pipeline,
     settings: CurrentSettings,
     requests: AtomicU64,
@@ -33,7 +33,7 @@ struct Parts {
 
 impl Proxy {
     pub(crate) fn new(engine: &Engine, settings: CurrentSettings, token: Token, threads: Arc<Threads>) -> Self {
-        let entrance = Entrance { sessions: engine.sessions.clone(), mirror: engine.mirror.clone(), token, threads };
+        let entrance = Admission { sessions: engine.sessions.clone(), mirror: engine.mirror.clone(), token, threads };
         Self(Arc::new(Parts {
             entrance,
             pipeline: engine.pipeline.clone(),

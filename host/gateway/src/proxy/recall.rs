@@ -6,7 +6,7 @@ use serde_json::Value;
 use tersely_engine::recall::Recall;
 use tersely_engine::session::{Branch, Sessions};
 use tersely_engine::settings::CurrentSettings;
-use tersely_engine::{EngineError, HistoryOwner, Result, SessionKey};
+use tersely_engine::{EngineError, Result, SessionKey};
 use tersely_formats::harness::request::CallSource;
 
 use super::threads::{Place, Threads};
@@ -37,7 +37,7 @@ impl AgentRecall {
             Some(key) => Some(self.with_provider(key).await?),
             None => None,
         };
-        let traced = match source.filter(|_| key.as_ref().is_none_or(|key| key.history_owner() == HistoryOwner::Client))
+        let traced = match source.filter(|_| key.as_ref().is_none_or(|key| key.history_owner().has_parallel_branches()))
         {
             Some(source) => {
                 tokio::time::timeout(REPLY_WAIT, self.threads.caller(source, arguments)).await.ok().flatten()
@@ -60,8 +60,8 @@ impl AgentRecall {
     /// A thread's history, also from before its agent's own compactions. A subagent reaches the main one too.
     async fn recall_at(&self, place: Place) -> Result<Recall> {
         let (branch, row) = self.sessions.current_branch(&place.key).await?;
-        let main = self.threads.place(&place.main_thread).filter(|main| main.key == place.key);
-        let tags = [&place.thread, &place.main_thread].map(|thread| self.token.tag(thread));
+        let main = self.threads.place(&place.id.main()).filter(|main| main.key == place.key);
+        let tags = [&place.id.thread, &place.id.conversation].map(|thread| self.token.tag(thread));
         let earlier = row.client.earlier_branches.into_iter().filter(|earlier| tags.contains(&earlier.thread));
         let mut tips = vec![place.tip.clone()];
         tips.extend(main.map(|main| main.tip).into_iter().chain(earlier.map(|earlier| earlier.tip)));

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use tersely_engine::Result;
-use tersely_engine::mirror::{Line, Matched, Mirror, MirroredRequest};
+use tersely_engine::mirror::{Matched, Mirror, MirroredRequest, RequestRole};
 use tersely_engine::request::ResolvedRequest;
 use tersely_engine::session::{RowEdit, Sessions, SideLine};
 use tersely_engine::usage::rows_calibration;
@@ -16,17 +16,17 @@ use tersely_store::{EarlierBranch, Labels, Row};
 use tersely_transcript::Entry;
 
 use super::caller::Caller;
-use super::threads::{Threads, Unanswered};
+use super::threads::{ThreadId, Threads, Unanswered};
 use crate::token::Token;
 
-pub(super) struct Entrance {
+pub(super) struct Admission {
     pub sessions: Sessions,
     pub mirror: Mirror,
     pub token: Token,
     pub threads: Arc<Threads>,
 }
 
-impl Entrance {
+impl Admission {
     /// Stores the request's history. A known agent's turn is also noted as unanswered, since its reply may call recall.
     pub async fn enter(
         &self,
@@ -37,9 +37,9 @@ impl Entrance {
         let locked = self.sessions.slot(&caller.key).await?.lock_or_new().await?;
         let (client, row) = (caller.client.as_ref(), locked.row());
         let with_purpose = |purpose| client.filter(|client| client.purpose == purpose);
-        let line = self.line_of(client, inbound, request, row);
-        let is_main = matches!(line, Line::Main);
-        let calibration = if let Line::Subagent(side) = &line { Some(side.calibration.clone()) } else { None };
+        let role = self.role_of(client, inbound, request, row);
+        let is_main = matches!(role, RequestRole::Main);
+        let subagent = if let RequestRole::Subagent(side) = &role { Some(side.clone()) } else { None };
 
         let mut edits = Vec::new();
         edits.extend((row.inbox.has_setup.is_none() && inbound.has_tools()).then_some(RowEdit::HasSetup(true)));
@@ -52,14 +52,14 @@ impl Entrance {
         // A request of one message only quotes the history. A named session's leaf may be another agent's.
         let replaced = with_purpose(RequestPurpose::Compaction).map(|client| {
             let leaf = locked.leaf().filter(|_| !caller.names_session).cloned();
-            let last_turn = self.threads.place(client.thread()).map(|place| place.tip).or(leaf);
+            let last_turn = self.threads.place(&ThreadId::of(client)).map(|place| place.tip).or(leaf);
             (self.token.tag(client.thread()), last_turn.filter(|_| inbound.groups() == 1))
         });
 
         let mut unanswered = None;
         let describe = |Matched { tip, added }: Matched| {
-            unanswered = with_purpose(RequestPurpose::Turn)
-                .map(|client| self.threads.begin(client, &caller.key, tip, calibration));
+            unanswered =
+                with_purpose(RequestPurpose::Turn).map(|client| self.threads.begin(client, &caller.key, tip, subagent));
             // The history that an agent is about to replace with its own summary stays within reach of recall.
             if let Some((thread, history)) = replaced {
                 edits.push(RowEdit::KeepReachable(EarlierBranch {
@@ -74,24 +74,25 @@ impl Entrance {
             }
             edits
         };
-        let mirrored = self.mirror.enter(locked, inbound, request, line, describe).await?;
+        let mirrored = self.mirror.enter(locked, inbound, request, role, describe).await?;
         Ok((mirrored, unanswered))
     }
 
-    fn line_of(&self, client: Option<&Client>, inbound: &Inbound, request: &ResolvedRequest, row: &Row) -> Line {
-        let side = |kept: Option<_>| SideLine {
-            calibration: kept.unwrap_or_else(|| Arc::new(rows_calibration(request, row).into())),
-            is_subagent: client.is_some_and(|client| client.subagent.is_some()),
-        };
+    fn role_of(&self, client: Option<&Client>, inbound: &Inbound, request: &ResolvedRequest, row: &Row) -> RequestRole {
+        let calibration = || rows_calibration(request, row);
         match client {
-            Some(client) if client.purpose != RequestPurpose::Turn => Line::Aside(side(None)),
-            Some(client) if client.subagent.is_some() => {
-                Line::Subagent(side(self.threads.calibration(client.thread())))
+            Some(client) if client.subagent.is_some() && client.purpose == RequestPurpose::Turn => {
+                let earlier = self.threads.subagent(&ThreadId::of(client));
+                RequestRole::Subagent(earlier.unwrap_or_else(|| SideLine::subagent(calibration())))
+            }
+            Some(client) if client.subagent.is_some() => RequestRole::Aside(SideLine::subagent(calibration())),
+            Some(client) if client.purpose != RequestPurpose::Turn => {
+                RequestRole::Aside(SideLine::question(calibration()))
             }
             None if row.inbox.has_setup.is_some() && !inbound.has_tools() && inbound.groups() == 1 => {
-                Line::Aside(side(None))
+                RequestRole::Aside(SideLine::question(calibration()))
             }
-            _ => Line::Main,
+            _ => RequestRole::Main,
         }
     }
 }

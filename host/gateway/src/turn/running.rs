@@ -6,7 +6,7 @@ use tersely_engine::compact::AutoCompactor;
 use tersely_engine::context::{Pipeline, Prepared};
 use tersely_engine::exchange::{Exchanged, exchange};
 use tersely_engine::intake::Intake;
-use tersely_engine::plugins::Occasion;
+use tersely_engine::plugins::PluginRequest;
 use tersely_engine::recall::Recall;
 use tersely_engine::request::{Demand, Flush, RequestSpec, ResolvedRequest, fallback_models, fixed_tokens};
 use tersely_engine::session::Branch;
@@ -142,7 +142,7 @@ impl Running<'_> {
             &request,
             locked.row(),
         );
-        self.intake.add(locked, branch, vec![entry], edits, Occasion::Request(request.clone())).await?;
+        self.intake.add(locked, branch, vec![entry], edits, PluginRequest::Request(request.clone())).await?;
         Ok((reply, request))
     }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tersely_engine::compact::AutoCompactor;
 use tersely_engine::context::Pipeline;
 use tersely_engine::intake::{Freshness, Intake, Preamble, check_idempotency_key};
-use tersely_engine::plugins::Occasion;
+use tersely_engine::plugins::PluginRequest;
 use tersely_engine::request::{Demand, thinking_level};
 use tersely_engine::runtime::Tasks;
 use tersely_engine::session::{Branch, Locked, RowEdit, Session, Sessions, TurnGuard};
@@ -185,7 +185,9 @@ impl Parts {
 
         // The input is stored even if no model can answer it.
         let model = settings.model_for(branch.key(), locked.row(), turn.model.as_deref());
-        self.intake.add(locked, &branch, entries, edits, Occasion::Session(model.clone().unwrap_or_default())).await?;
+        self.intake
+            .add(locked, &branch, entries, edits, PluginRequest::Session(model.clone().unwrap_or_default()))
+            .await?;
         Ok(Running {
             intake: &self.intake,
             pipeline: &self.pipeline,
@@ -210,7 +212,7 @@ impl Parts {
         let is_verbose = row.preferences.verbose_level.as_deref().map(|level| level != "off");
         let wants_notice = is_verbose.unwrap_or(config.agent(session.key().agent()).compaction.notify_user);
         let (is_news, count) =
-            (session.jobs().take_news() && wants_notice && delivers, row.compactions.compaction_count);
+            (session.jobs().take_notice() && wants_notice && delivers, row.compactions.compaction_count);
         let call = |call: ToolCall| TurnCall { arguments: call.raw_arguments(), id: call.id, name: call.name };
         Ok(TurnResult {
             reply: answer.reply.filter(|_| delivers),

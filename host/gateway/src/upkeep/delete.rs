@@ -50,7 +50,12 @@ impl Deletions {
         let session = self.sessions.get(key).await?;
         let turn = session.between_turns().await?;
         session.abort();
-        let archives = self.delete_session(&session, &turn, |_| true).await?.ok_or(StoreError::Changed)?;
+        let delete = || self.delete_session(&session, &turn, |_| true);
+        let archives = match delete().await? {
+            Some(archives) => archives,
+            // What the abort has ended may have noted that in the row.
+            None => delete().await?.ok_or(StoreError::Changed)?,
+        };
         drop(turn);
         session.store().purge().await?;
         Ok(Deleted { key: key.to_string(), archives: archives.into_iter().map(|archive| archive.path).collect() })

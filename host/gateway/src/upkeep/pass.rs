@@ -71,8 +71,8 @@ impl Pass<'_> {
 
     /// A session whose row cannot be read is protected too.
     pub fn is_protected(&self, filings: &HashMap<String, Filing>, chosen: &Chosen) -> bool {
-        let is_shared = |filing: &Filing| chosen.key.is_shared(filing.chat_type.as_deref());
-        self.is_protected_by_key(chosen) || filings.get(chosen.key.as_str()).is_none_or(is_shared)
+        let is_kept = |filing: &Filing| filing.is_pinned || chosen.key.is_shared(filing.chat_type.as_deref());
+        self.is_protected_by_key(chosen) || filings.get(chosen.key.as_str()).is_none_or(is_kept)
     }
 
     fn is_protected_by_key(&self, Chosen { key, updated_at, is_pinned, .. }: &Chosen) -> bool {

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use prometheus_client::encoding::prometheus_text;
-use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::counter::{Atomic, ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -47,17 +47,17 @@ pub(super) async fn metrics(
 
     let is_up = plugins.iter().map(|plugin| (&plugin.id, plugin.fault.is_none().into()));
     registry.register("plugin_up", "0 if the plugin's file failed to load", gauges("plugin", is_up));
-    let mut count = |name: &str, help: &str, figure: fn(&Activity) -> f64| {
-        let family = Family::<Label, Counter<f64, AtomicU64>>::default();
-        for plugin in &plugins {
-            family.get_or_create(&[("plugin", plugin.id.clone())]).inc_by(figure(&plugin.activity));
-        }
-        registry.register(name, help, family);
-    };
-    count("plugin_calls", "Calls to the plugin", |of| of.calls as f64);
-    count("plugin_failures", "Calls that failed or crashed", |of| of.failures as f64);
-    count("plugin_seconds", "Time spent in the plugin's calls", |of| of.total_ms / 1000.0);
-    count("plugin_model_tokens", "Tokens of the plugin's calls to a model", |of| of.model_tokens as f64);
+    let counts: [(_, _, fn(&Activity) -> u64); 3] = [
+        ("plugin_calls", "Calls to the plugin", |of| of.calls),
+        ("plugin_failures", "Calls that failed or crashed", |of| of.failures),
+        ("plugin_model_tokens", "Tokens of the plugin's calls to a model", |of| of.model_tokens),
+    ];
+    for (name, help, figure) in counts {
+        let values = plugins.iter().map(|plugin| (&plugin.id, figure(&plugin.activity)));
+        registry.register(name, help, counters("plugin", values));
+    }
+    let seconds = plugins.iter().map(|plugin| (&plugin.id, plugin.activity.total_ms / 1000.0));
+    registry.register("plugin_seconds", "Time spent in the plugin's calls", counters("plugin", seconds));
 
     let mut page = String::new();
     prometheus_text::encode(&mut page, &registry).expect("a string takes any text");
@@ -70,6 +70,20 @@ fn gauges<'a>(label: &'static str, values: impl IntoIterator<Item = (&'a String,
     let family = Family::<Label, Gauge>::default();
     for (name, value) in values {
         family.get_or_create(&[(label, name.clone())]).set(value);
+    }
+    family
+}
+
+fn counters<'a, N>(
+    label: &'static str,
+    values: impl IntoIterator<Item = (&'a String, N)>,
+) -> Family<Label, Counter<N, AtomicU64>>
+where
+    AtomicU64: Atomic<N>,
+{
+    let family = Family::<Label, Counter<N, AtomicU64>>::default();
+    for (name, value) in values {
+        family.get_or_create(&[(label, name.clone())]).inc_by(value);
     }
     family
 }

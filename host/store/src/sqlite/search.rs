@@ -15,6 +15,7 @@ use super::import::STAGING_KEY;
 use super::tuning::{BRANCH_SEARCH_DEPTH, INDEX_STEP_BYTES, SNIPPET_BYTES};
 use crate::error::Result;
 use crate::query::{Hit, SearchScope};
+use crate::searchable::searchable;
 
 /// What follows each word of a query, and what joins them.
 const LOOSENINGS: [(&str, &str); 3] = [("", " AND "), ("*", " AND "), ("", " OR ")];
@@ -138,10 +139,6 @@ impl Reader<'_> {
         let snippet = snippet(&searchable(&entry), words);
         Ok(Hit { key, session_id, entry_id: entry.id, role, timestamp: entry.timestamp, snippet, score })
     }
-}
-
-fn searchable(entry: &Entry) -> String {
-    entry.outgoing().map(|message| message.full_text()).unwrap_or_default()
 }
 
 /// Scripts that put no space between words are indexed a character at a time, and found as phrases.

@@ -23,12 +23,19 @@ impl Reader<'_> {
         Ok(Some(StoredSession { row, leaf, last_number: self.last_number(key)? }))
     }
 
+    pub fn keys(&self) -> Result<Vec<String>> {
+        let mut select = self.db.prepare_cached("SELECT key FROM sessions ORDER BY key")?;
+        select.query_and_then([], |row| Ok(row.get(0)?))?.collect()
+    }
+
     pub fn filings(&self) -> Result<HashMap<String, Filing>> {
         let mut select = self.db.prepare_cached(
-            "SELECT key, json ->> 'chatType', json ->> 'archiveReason' FROM sessions WHERE json_valid(json)",
+            "SELECT key, json ->> 'chatType', json ->> 'archiveReason', json ->> 'pinnedAt' NOT NULL
+             FROM sessions WHERE json_valid(json)",
         )?;
-        let filing =
-            |row: &rusqlite::Row| Ok((row.get(0)?, Filing { chat_type: row.get(1)?, archive_reason: row.get(2)? }));
+        let filing = |row: &rusqlite::Row| {
+            Ok((row.get(0)?, Filing { chat_type: row.get(1)?, archive_reason: row.get(2)?, is_pinned: row.get(3)? }))
+        };
         select.query_and_then([], filing)?.collect()
     }
 

@@ -64,6 +64,10 @@ impl Store for SqliteStore {
         self.read(move |reader| reader.list(&query)).await
     }
 
+    async fn keys(&self) -> Result<Vec<String>> {
+        self.read(|reader| reader.keys()).await
+    }
+
     async fn positions(&self, archived: bool) -> Result<Vec<ListPosition>> {
         self.read(move |reader| reader.positions(archived)).await
     }

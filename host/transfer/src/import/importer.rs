@@ -124,9 +124,15 @@ impl Importer {
 
     async fn import_placed(&self, running: &Running, agent: String, folder: PathBuf) -> Result<()> {
         let store = self.sessions.stores().open(&agent).await?;
-        let known = store.legacy_files().await?;
+        let mut known = store.legacy_files().await?;
         let files = fs::read_dir(&folder).map_err(EngineError::file("read", &folder))?.flatten();
         let mut new: HashMap<_, _> = files.map(|file| (file_name(&file.path()), size(&file.path()) as i64)).collect();
+        // A store of 0.1.0 noted them under the folder's name less what is not ASCII.
+        if let Some(plain) =
+            self.sessions.stores().existing(&agent_id(&agent.replace(|c: char| !c.is_ascii(), "-"))).await?
+        {
+            known.extend(plain.legacy_files().await?.into_iter().filter(|(name, bytes)| new.get(name) == Some(bytes)));
+        }
         new.retain(|name, bytes| known.get(name) != Some(bytes));
         if new.is_empty() {
             return Ok(());

@@ -9,18 +9,18 @@ use tersely_transcript::{Block, Entry, Message, Reason, ToolCall};
 pub struct Case {
     pub name: &'static str,
     pub brief: Brief,
-    pub setting: Setting,
+    pub conditions: Conditions,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Setting {
+pub enum Conditions {
     Normal,
     ModelDown,
     NoGrants,
 }
 
 pub fn all() -> Vec<Case> {
-    let case = |name, brief| Case { name, brief, setting: Setting::Normal };
+    let case = |name, brief| Case { name, brief, conditions: Conditions::Normal };
     let image = Block::Image { data: "AAAA".into(), mime_type: "image/png".into(), extra: Default::default() };
     let scripts = "日本語のテスト 👩‍👩‍👧 שלום e\u{301} \0 \u{2028} \u{1b}[31m\r\n".repeat(40);
     let odd_call = Block::ToolCall(ToolCall::from_text("odd", "", "{\"cut\": \"off"));
@@ -59,8 +59,8 @@ pub fn all() -> Vec<Case> {
         case("a budget of 30 tokens", Brief { token_budget: 30, ..brief((0..3).flat_map(turn)) }),
         case("a message of 1 MB on one line", brief([Message::user("0123456789abcdef".repeat(1 << 16)), say("Seen.")])),
         case("3,000 entries", Brief { reason: Reason::Bytes, ..brief((0..500).flat_map(turn)) }),
-        Case { name: "a model that is down", brief: brief(turn(0)), setting: Setting::ModelDown },
-        Case { name: "no grants", brief: brief(turn(0)), setting: Setting::NoGrants },
+        Case { name: "a model that is down", brief: brief(turn(0)), conditions: Conditions::ModelDown },
+        Case { name: "no grants", brief: brief(turn(0)), conditions: Conditions::NoGrants },
     ]
 }
 
