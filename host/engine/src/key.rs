@@ -86,6 +86,15 @@ impl SessionKey {
         Ok(Self(format!("agent:{}:{rest}", agent_id(agent))))
     }
 
+    /// A key as a store has it, which was parsed on its way in.
+    pub(crate) fn stored(key: String) -> Self {
+        Self(key)
+    }
+
+    pub(crate) fn into_string(self) -> String {
+        self.0
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -23,9 +23,10 @@ impl SessionSummary {
         let read_early =
             row.marks.last_read_at.zip(row.usage.last_activity_at).is_some_and(|(read, active)| read < active);
         (row.usage.calibration, row.client) = Default::default();
+        let key = SessionKey::stored(key);
         Self {
-            kind: SessionKey::parse(&key).map(|key| key.kind()).unwrap_or_default(),
-            key,
+            kind: key.kind(),
+            key: key.into_string(),
             archived: row.marks.archived_at.is_some(),
             pinned: row.marks.pinned_at.is_some(),
             unread: row.marks.marked_unread_at.is_some() || read_early,

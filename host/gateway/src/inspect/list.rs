@@ -75,7 +75,9 @@ pub(super) async fn list_sessions(stores: &Stores, query: SessionQuery, now: i64
             Err(error) => errors.push(format!("{error}; {}", error.hint())),
         }
     }
-    rows.sort_by_cached_key(|(key, row)| std::cmp::Reverse(ListPosition::of(key, row)));
+    if agents.len() > 1 {
+        rows.sort_by_cached_key(|(key, row)| std::cmp::Reverse(ListPosition::of(key, row)));
+    }
     let last = rows.get(limit).and(rows.get(limit - 1)).map(|(key, row)| ListPosition::of(key, row));
     Ok(SessionList {
         sessions: rows.into_iter().take(limit).map(|(key, row)| SessionSummary::new(key, row)).collect(),
@@ -94,7 +96,10 @@ async fn admitted_rows(
     now: i64,
 ) -> Result<Vec<(String, Row)>> {
     let Some(store) = stores.existing(agent).await? else { return Ok(Vec::new()) };
-    let (mut rows, limit) = (Vec::new(), if query.has_filter() { wanted.max(FILTER_BATCH) } else { wanted });
+    if !query.has_filter() {
+        return Ok(store.list(ListQuery { archived: query.archived, after, limit: wanted }).await?);
+    }
+    let (mut rows, limit) = (Vec::new(), wanted.max(FILTER_BATCH));
     loop {
         let batch = store.list(ListQuery { archived: query.archived, after, limit }).await?;
         after = batch.get(limit - 1).map(|(key, row)| ListPosition::of(key, row));
