@@ -30,6 +30,8 @@ pub async fn run(args: Args, home: Home) -> Result<()> {
     };
     logs::to_file(&home, true)?;
     let stop = stop_signal()?;
+    // A client that waits for the port reads the token next.
+    home.token()?;
     let listener = listen(&home, args.port).await?;
     let token = home.path().join("token");
     let (daemon, address) = start(home, lock, &listener).await?;
