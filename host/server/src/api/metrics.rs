@@ -47,7 +47,7 @@ pub(super) async fn metrics(
 
     let is_up = plugins.iter().map(|plugin| (&plugin.id, plugin.fault.is_none().into()));
     registry.register("plugin_up", "0 if the plugin's file failed to load", gauges("plugin", is_up));
-    let counts: [(_, _, fn(&Activity) -> u64); 3] = [
+    let counts: [(_, _, Figure); 3] = [
         ("plugin_calls", "Calls to the plugin", |of| of.calls),
         ("plugin_failures", "Calls that failed or crashed", |of| of.failures),
         ("plugin_model_tokens", "Tokens of the plugin's calls to a model", |of| of.model_tokens),
@@ -64,6 +64,7 @@ pub(super) async fn metrics(
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page))
 }
 
+type Figure = fn(&Activity) -> u64;
 type Label = [(&'static str, String); 1];
 
 fn gauges<'a>(label: &'static str, values: impl IntoIterator<Item = (&'a String, i64)>) -> Family<Label, Gauge> {
