@@ -71,7 +71,7 @@ def test_jsonl_holds_the_originals_and_is_compacted_from_them_again(tersely, cha
 def test_the_daemon_compacts_the_same_history_the_same_way(tersely, chat):
     def without_ids(value):
         """Also without the day, which only the daemon knows."""
-        return re.sub(r"All on [\d-]+:\\n", "", re.sub(r"\b[em](?=\d+\b)", "ID", json.dumps(value)))
+        return re.sub(r"All on [\d-]+:\\n| \(\d{4}-[\d-]+\)", "", re.sub(r"\b[em](?=\d+\b)", "ID", json.dumps(value)))
 
     session = tersely.start().session()
     session.append(json.loads(chat.read_text()))

@@ -77,7 +77,7 @@ def test_a_bad_request_names_its_cause_and_stores_nothing(tersely):
         ('{"mesages": []}', "mesages"),
         ('{"format": "gemini", "messages": []}', "gemini"),
         (json.dumps({"messages": [user("fine"), {"role": "wizard", "content": "x"}]}), "wizard"),
-        ('{"messages": ' + "[" * 10_000, "recursion"),
+        ('{"messages": ' + "[" * 10_000 + "]" * 10_000 + "}", "recursion"),
     ]:
         answer = tersely.http.post(f"{session.path}/entries", content=body)
         assert answer.status_code == 400 and cause in answer.json()["error"]["message"]

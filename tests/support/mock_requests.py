@@ -174,7 +174,7 @@ def _result(call_id, message):
 
 def _call(call_id, name, arguments):
     try:
-        parsed = json.loads(arguments)
+        parsed = arguments if isinstance(arguments, dict) else json.loads(arguments)
     except ValueError:
         parsed = None
     return Call(name, parsed if isinstance(parsed, dict) else arguments, call_id)
@@ -233,7 +233,8 @@ def _responses(body):
     for item in items:
         kind, role = item.get("type", "message"), item.get("role")
         if kind.endswith("_output"):
-            messages.append(_result(item["call_id"], _said("tool", item["output"], "input_text", media)))
+            output = json.dumps(item["tools"]) if kind == "tool_search_output" else item["output"]
+            messages.append(_result(item["call_id"], _said("tool", output, "input_text", media)))
             continue
         if kind == "message" and role != "assistant":
             require(role in ("system", "developer", "user"), f"Invalid value: '{role}' is not a role.")
