@@ -135,3 +135,7 @@ def test_an_agent_that_calls_a_cloud_starts_as_it_would_without_tersely(tersely,
     tersely.env = {"HOME": str(tmp_path), "TERSELY_HOME": str(tersely.home), "CLAUDE_CODE_USE_VERTEX": "1"}
     done = tersely.run("run", claude, "-p", "Hello", cwd=tmp_path)
     assert done.stdout == "-p Hello .\n" and "claude runs without Tersely: CLAUDE_CODE_USE_VERTEX" in done.stderr
+
+
+def test_a_run_leaves_the_default_port_to_other_state_folders(tersely):
+    assert ":7433/" not in tersely.run("run", "--", "printenv", "OPENAI_BASE_URL").stdout

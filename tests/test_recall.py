@@ -209,6 +209,16 @@ def test_earlier_searches_do_not_crowd_out_the_original(tersely, mock):
     assert [hit["snippet"] for hit in tersely.get("/v1/search", q="harbour")["hits"]] == [FACT]
 
 
+def test_what_a_script_does_beside_a_search_is_still_found(tersely, mock):
+    session = compacted(tersely.start(config(mock)), "a")
+    hits = mcp_call(f"{tersely.url}/mcp/a", tersely.token, "search", query="harbour")
+    script = "text(await tools.mcp__tersely__search({query: 'harbour'})); run('cat tides.txt')"
+    asked = {"id": "c", "type": "function", "function": {"name": "exec", "arguments": json.dumps({"input": script})}}
+    answered = {"role": "tool", "tool_call_id": "c", "content": f"{hits}\nThe tides are low."}
+    session.append([user("Look."), {"role": "assistant", "tool_calls": [asked]}, answered])
+    assert [len(tersely.get("/v1/search", q=word)["hits"]) for word in ("harbour", "tides")] == [1, 2]
+
+
 def test_a_call_that_runs_while_its_reply_streams_waits_for_it(tersely, mock):
     tersely.start(config(mock, ANTHROPIC))
     mock.script("m", searches("early", hold=(hold := threading.Event())))

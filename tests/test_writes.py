@@ -212,3 +212,13 @@ def test_a_session_has_nothing_of_a_deleted_one_under_its_key(tersely, mock):
     session.context()
     tersely.request("DELETE", session.path)
     assert session.turn("Hello.")["notices"] == [] and not session.describe().get("lastFailure")
+
+
+def test_a_command_that_is_sent_again_is_run_once(tersely, mock):
+    session = tersely.start(config(mock)).session()
+    first = session.turn("/new", idempotencyKey="once")
+    session.turn("Keep this.")
+    assert session.turn("/new", idempotencyKey="once")["sessionId"] == first["sessionId"]
+    assert session.said()[0] == ("user", "Keep this.")
+    with pytest.raises(ApiError, match="409"):
+        session.turn("Something else.", idempotencyKey="once")

@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::ValueEnum;
 use tersely_engine::EngineError;
 use tersely_engine::files::private_file;
 use tersely_gateway::config::Config;
@@ -17,7 +18,9 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::client::{Owner, claim};
+use crate::harness::Harness;
 use crate::port::{self, Conflict, Holder};
+use crate::record::Record;
 use crate::{logs, output, serve};
 
 /// The two locks of a process that has ended are not lifted at quite the same moment.
@@ -39,14 +42,18 @@ pub struct Attached {
 }
 
 impl Attached {
-    /// Prefers the configured port, as an agent that is set up meanwhile will call that one.
+    /// Prefers the configured port, as an agent that is set up calls that one. The default port is left alone
+    /// unless one is, since another state folder's agents may count on it.
     pub async fn to(home: &Home) -> Result<Self> {
         Self::with(home, async || {
             let server = Config::load(home)?.gateway;
-            match TcpListener::bind((server.bind, server.port)).await {
-                Ok(listener) => Ok(listener),
-                Err(_) => serve::listen(home, Some(0)).await,
+            let has_set_up = Harness::value_variants().iter().any(|&agent| Record::file_of(home, agent).exists());
+            if (has_set_up || server.port != Config::default().gateway.port)
+                && let Ok(listener) = TcpListener::bind((server.bind, server.port)).await
+            {
+                return Ok(listener);
             }
+            serve::listen(home, Some(0)).await
         })
         .await
     }

@@ -55,3 +55,6 @@ pub const CHART_POINTS: usize = 300;
 pub const MAX_SEARCHES: usize = 8000;
 /// Rows read at a time for a list that is filtered.
 pub const FILTER_BATCH: usize = 1000;
+
+/// The commands whose resending is recognised, across all sessions. A retry comes within minutes.
+pub(crate) const MAX_ANSWERED_COMMANDS: usize = 1024;

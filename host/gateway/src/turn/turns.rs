@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 
 use super::commands::{AfterCommand, Command, Commands, QueuedCommand, UrgentCommand};
 use super::input::Arrival;
-use super::resend::{EarlierTry, earlier_try};
+use super::resend::{AnsweredCommands, EarlierTry, earlier_try};
 use super::running::Running;
 use super::types::{Answer, Input, Listener, Turn, TurnCall, TurnEvent, TurnResult};
 use crate::channels::send_policy;
@@ -40,6 +40,7 @@ struct Parts {
     pipeline: Pipeline,
     compactor: AutoCompactor,
     taken: AtomicU64,
+    answered: AnsweredCommands,
 }
 
 impl Turns {
@@ -51,6 +52,7 @@ impl Turns {
             pipeline: engine.pipeline.clone(),
             compactor: engine.auto_compactor.clone(),
             taken: AtomicU64::default(),
+            answered: AnsweredCommands::default(),
             config,
             commands,
         }))
@@ -119,6 +121,10 @@ impl Parts {
         }
         let delivers = self.begin(&locked);
         let listener = Listener(stream.filter(|_| delivers));
+        if let reply @ Some(_) = self.answered.reply_to(session.key(), &turn)?.filter(|_| locked.exists()) {
+            drop(locked);
+            return self.conclude(session, Answer { reply, ..Answer::default() }.told(&listener), delivers).await;
+        }
         let mut arrival = Arrival::default();
         match (earlier_try(&mut locked, &turn).await?, command) {
             (EarlierTry::Answered(reply), _) => {
@@ -130,6 +136,7 @@ impl Parts {
                 drop(locked);
                 match self.commands.run(session, &guard, command).await? {
                     AfterCommand::Reply(text) => {
+                        self.answered.note(session.key(), &turn, &text);
                         let answer = Answer { reply: Some(text), ..Answer::default() }.told(&listener);
                         return self.conclude(session, answer, delivers).await;
                     }
