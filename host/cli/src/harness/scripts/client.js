@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 
 /** Starts `tersely mcp`, which ends with the agent. Gives null if it cannot, and the agent then works on its own. */
+// eslint-disable-next-line no-unused-vars -- The script that follows calls it. opencode would take an export for a plugin.
 async function connect() {
   if (STANDS_BACK) return null;
   const server = spawn(SERVER.command, SERVER.args, {
