@@ -118,11 +118,15 @@ impl Serialize for ToolCall {
 
 /// Whether JSON text has, outside its strings, an integer that fits neither `i64` nor `u64`.
 pub fn has_large_integer(json: &str) -> bool {
-    // Such a number has at least 19 digits, which fill one of these chunks. Most text is ruled out here.
-    if !json.as_bytes().chunks_exact(10).any(|chunk| chunk.iter().all(u8::is_ascii_digit)) {
-        return false;
-    }
-    numbers(json).any(is_large_integer)
+    // Such a number has at least 19 digits, so it covers one of these places. Most text is ruled out here.
+    let bytes = json.as_bytes();
+    let is_in_long_run = |at: usize| {
+        let is_digit = |byte: &&u8| byte.is_ascii_digit();
+        bytes[at].is_ascii_digit()
+            && bytes[..at].iter().rev().take_while(is_digit).count() + bytes[at..].iter().take_while(is_digit).count()
+                >= 19
+    };
+    (0..bytes.len()).step_by(19).any(is_in_long_run) && numbers(json).any(is_large_integer)
 }
 
 fn is_large_integer(number: &str) -> bool {

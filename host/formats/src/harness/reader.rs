@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use tersely_transcript::{Act, Kind, Meaning, Message, Origin, Passage, Rank, Role, Subject, ToolCall};
 
-use super::general::{blocks, holds_instructions, unknown_reminder};
+use super::general::{blocks, holds_instructions, mentions_instructions, unknown_reminder};
 use super::wording::{Findings, Harness, Is, Mark, Marked, element};
 
 /// The envelope in which several harnesses speak in their own voice, within any role.
@@ -191,7 +191,7 @@ impl<'a> Reader<'a> {
         let reads_one = |act: &Act| matches!(act, Act::Read(path) if holds_instructions(path));
         // Another range of the same file is another passage.
         let kind = || Kind::standing(Rank::File, Subject::item("file", call.arguments_json()));
-        self.acts(call, "").iter().any(reads_one).then(kind)
+        (mentions_instructions(call) && self.acts(call, "").iter().any(reads_one)).then(kind)
     }
 
     pub fn acts(&self, call: &ToolCall, result: &str) -> Vec<Act> {

@@ -10,7 +10,7 @@ mod tools;
 use serde_json::Value;
 use tersely_transcript::{Act, EARLIER, Kind, OWN_OPENINGS, Rank, SUMMARY_LEAD, Subject, ToolCall};
 
-pub(super) use tools::{answers_in, holds_instructions, status_named};
+pub(super) use tools::{answers_in, holds_instructions, mentions_instructions, status_named};
 
 use super::wording::Is::{Notice, Output, Read, Request, Unknown};
 use super::wording::Mark::{Element, Measured, Opening, Passing};

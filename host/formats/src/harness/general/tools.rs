@@ -61,6 +61,11 @@ pub(in crate::harness) fn holds_instructions(path: &str) -> bool {
     path.rsplit(['/', '\\']).next().is_some_and(|name| INSTRUCTION_FILES.contains(&name))
 }
 
+/// Far cheaper than finding what a call reads, and false for nearly all.
+pub(in crate::harness) fn mentions_instructions(call: &ToolCall) -> bool {
+    call.strings().iter().any(|text| INSTRUCTION_FILES.iter().any(|name| text.contains(name)))
+}
+
 fn todo_list(call: &ToolCall) -> Option<Vec<Act>> {
     let is_about_work =
         |name: &str| ["todo", "plan", "task", "step", "checklist"].iter().any(|it| name.to_lowercase().contains(it));
