@@ -124,6 +124,9 @@ impl<'a> Reader<'a> {
 
     /// The length of a person's words, up to an element that a harness appended: on a new line, or last of all.
     fn length_before_appended(&mut self, text: &str) -> usize {
+        if !text.contains('<') {
+            return text.len();
+        }
         let marks = self.harnesses.iter().flat_map(|harness| harness.texts()).map(|&(mark, _)| mark);
         let names: Vec<_> = marks.filter_map(Mark::appended_name).chain([REMINDER]).collect();
         let places = text
@@ -223,7 +226,8 @@ impl<'a> Reader<'a> {
         let texts = self.harnesses.iter().flat_map(|harness| harness.texts());
         let wordings = [&(Mark::Appended(REMINDER), Is::Unknown)].into_iter().chain(reminders).chain(texts);
         let is_leading = self.found.leads_block(text);
-        let applying = wordings.filter(|(mark, _)| is_leading || !matches!(mark, Mark::Leading(_)));
+        let applying =
+            wordings.filter(|(mark, _)| mark.may_start(text) && (is_leading || !matches!(mark, Mark::Leading(_))));
         applying.filter_map(|&(mark, is)| Some((mark, is, mark.find(text)?))).next()
     }
 

@@ -96,6 +96,16 @@ impl Mark {
         if let Self::Appended(name) = self { Some(name) } else { None }
     }
 
+    /// Every text is tried against every mark, and its first byte rules out most.
+    #[inline]
+    pub fn may_start(self, text: &str) -> bool {
+        match self {
+            Self::Element(_) | Self::Appended(_) => text.starts_with('<'),
+            Self::Opening(words) | Self::Paragraph(words) => words.as_bytes().first() == text.as_bytes().first(),
+            Self::Passing(_) | Self::Measured(_) | Self::Leading(_) => true,
+        }
+    }
+
     /// The marked text that `text` starts with.
     pub fn find(self, text: &str) -> Option<Marked<'_>> {
         let (whole, opening) = match self {
